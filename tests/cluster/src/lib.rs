@@ -1,0 +1,28 @@
+//! Real Kubernetes programs on loopback, for the end-to-end tests and the demo.
+//!
+//! A [`ControlPlane`] is etcd and kube-apiserver. It needs no privileges and starts in seconds.
+//! The first start installs whichever [`Programs`] the machine lacks.
+//!
+//! Nothing outlives the process that started it. Dropping a value stops its programs and removes
+//! its files, and small watchdogs do the same when no destructor runs: for a `static`, after
+//! Ctrl-C, or after `SIGKILL`.
+
+mod api;
+mod checksum;
+mod control_plane;
+mod credentials;
+mod etcd;
+mod http;
+mod port;
+mod process;
+mod programs;
+mod scratch;
+mod wait;
+mod watchdog;
+
+pub use api::{Api, ApiError};
+pub use control_plane::ControlPlane;
+pub use port::free_port;
+pub use process::Process;
+pub use programs::{Program, Programs};
+pub use wait::wait_for;

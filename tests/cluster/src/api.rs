@@ -84,13 +84,18 @@ impl Api {
     }
 
     /// Applies a JSON merge patch (RFC 7386).
-    pub fn merge_patch(&self, path: &str, patch: &Value) -> Result<Value> {
-        self.write(&Method::PATCH, path, "application/merge-patch+json", patch)
+    pub fn merge_patch(&self, path: &str, changes: &Value) -> Result<Value> {
+        self.write(
+            &Method::PATCH,
+            path,
+            "application/merge-patch+json",
+            changes,
+        )
     }
 
     /// Applies a JSON patch (RFC 6902).
-    pub fn json_patch(&self, path: &str, patch: &Value) -> Result<Value> {
-        self.write(&Method::PATCH, path, "application/json-patch+json", patch)
+    pub fn json_patch(&self, path: &str, steps: &Value) -> Result<Value> {
+        self.write(&Method::PATCH, path, "application/json-patch+json", steps)
     }
 
     /// Deletes an object or a collection, without waiting for finalizers.

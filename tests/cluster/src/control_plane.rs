@@ -1,10 +1,12 @@
 //! etcd and kube-apiserver, run together.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, ensure};
+use tempfile::NamedTempFile;
 
 use crate::credentials::{self, ADMIN, Credentials};
 use crate::etcd::Etcd;
@@ -145,6 +147,10 @@ impl ControlPlane {
         self.etcd.compact()
     }
 
+    pub(crate) fn scratch(&self) -> &Scratch {
+        &self.scratch
+    }
+
     fn api_server(&self) -> MutexGuard<'_, Option<Process>> {
         let locked = self.api_server.lock();
         locked.unwrap_or_else(PoisonError::into_inner)
@@ -162,8 +168,8 @@ fn write_kubeconfig(
         .with_context(|| format!("the control plane has no user `{user}`"))?;
     // Another test's program may be reading this file, so it is replaced in one step.
     let path = scratch.path().join(format!("{user}-{port}.kubeconfig"));
-    let draft = tempfile::NamedTempFile::new_in(scratch.path())?;
-    std::fs::write(&draft, text)?;
+    let draft = NamedTempFile::new_in(scratch.path())?;
+    fs::write(&draft, text)?;
     draft.persist(&path)?;
     Ok(path)
 }

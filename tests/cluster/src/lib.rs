@@ -1,7 +1,8 @@
 //! Real Kubernetes programs on loopback, for the end-to-end tests and the demo.
 //!
 //! A [`ControlPlane`] is etcd and kube-apiserver. It needs no privileges and starts in seconds.
-//! The first start installs whichever [`Programs`] the machine lacks.
+//! The first start installs whichever [`Programs`] the machine lacks. A [`NodeCluster`] adds the
+//! controllers, a registry and a node on which pods run, and needs root.
 //!
 //! Nothing outlives the process that started it. Dropping a value stops its programs and removes
 //! its files, and small watchdogs do the same when no destructor runs: for a `static`, after
@@ -13,6 +14,7 @@ mod control_plane;
 mod credentials;
 mod etcd;
 mod http;
+mod node;
 mod port;
 mod process;
 mod programs;
@@ -22,6 +24,7 @@ mod watchdog;
 
 pub use api::{Api, ApiError};
 pub use control_plane::ControlPlane;
+pub use node::{DEBIAN_PACKAGES, NodeCluster};
 pub use port::free_port;
 pub use process::Process;
 pub use programs::{Program, Programs};

@@ -24,12 +24,18 @@ pub(crate) struct Scratch {
 
 impl Scratch {
     pub(crate) fn new() -> Result<Self> {
+        Self::with_cleanup("")
+    }
+
+    /// Also runs `script`, with the folder as `$1`, between the programs' end and the removal.
+    pub(crate) fn with_cleanup(script: &str) -> Result<Self> {
         let folder = tempfile::Builder::new()
             .prefix("tagwire-")
             .permissions(Permissions::from_mode(0o700))
             .tempdir()
             .context("creating a temporary folder")?;
-        let remover = Watchdog::spawn(REMOVE, &[folder.path().as_os_str()])?;
+        let script = format!("{script}\n{REMOVE}");
+        let remover = Watchdog::spawn(&script, &[folder.path().as_os_str()])?;
         Ok(Self {
             path: folder.keep(),
             remover,

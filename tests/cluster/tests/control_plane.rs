@@ -122,7 +122,8 @@ fn a_server_that_exits_is_reported_with_its_log() {
 
 #[test]
 fn nothing_survives_a_killed_owner() -> Result<()> {
-    let mut owner = Owner::of(|_| Ok(((), json!(SHARED.dir()))))?;
+    Owner::act(|_| Ok(((), json!(SHARED.dir()))))?;
+    let mut owner = Owner::spawn()?;
     let folder = Path::new(owner.report.as_str().unwrap());
     let pids = descendants(owner.process.pid());
     assert_eq!(pids.len(), 5, "two servers and three watchdogs");

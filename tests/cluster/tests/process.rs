@@ -91,11 +91,12 @@ fn dropping_kills_descendants_too() -> Result<()> {
 
 #[test]
 fn nothing_survives_a_killed_owner() -> Result<()> {
-    let mut owner = Owner::of(|folder| {
+    Owner::act(|folder| {
         let process = shell(WITH_A_CHILD, folder)?;
         let pid = json!(process.pid());
         Ok((process, pid))
     })?;
+    let mut owner = Owner::spawn()?;
     let pids = descendants(owner.process.pid());
     assert_eq!(pids.len(), 3, "the watchdog, the shell and its child");
     assert!(pids.iter().any(|&pid| owner.report == pid));

@@ -39,7 +39,7 @@ impl Releases {
             agent: config.new_agent(),
             kubernetes_url: "https://dl.k8s.io/release".into(),
             etcd_url: "https://github.com/etcd-io/etcd/releases/download".into(),
-            architecture: release_architecture(OS, ARCH)?,
+            architecture: go_architecture(OS, ARCH)?,
         })
     }
 
@@ -103,7 +103,7 @@ impl Releases {
 }
 
 /// Go's name for the architecture, on the platforms that have releases.
-pub(super) fn release_architecture(os: &str, architecture: &str) -> Result<&'static str> {
+pub(crate) fn go_architecture(os: &str, architecture: &str) -> Result<&'static str> {
     match (os, architecture) {
         ("linux", "x86_64") => Ok("amd64"),
         ("linux", "aarch64") => Ok("arm64"),

@@ -190,6 +190,6 @@ fn concurrent_callers_install_once() {
 
 #[test]
 fn macos_is_told_that_it_has_no_official_release() {
-    let error = download::release_architecture("macos", "aarch64").unwrap_err();
+    let error = go_architecture("macos", "aarch64").unwrap_err();
     assert!(error.to_string().contains("no kube-apiserver for macOS"));
 }

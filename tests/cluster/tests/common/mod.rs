@@ -19,18 +19,21 @@ pub struct Owner {
 }
 
 impl Owner {
-    /// Runs the calling test again in a new process. There, this function calls `start`, reports
-    /// the JSON and never returns. Here, it returns once that report has arrived.
-    pub fn of<T>(start: impl FnOnce(&Path) -> Result<(T, Value)>) -> Result<Self> {
-        if let Some(folder) = env::var_os(REPORT_VARIABLE) {
-            let folder = Path::new(&folder);
-            let (_owned, report) = start(folder)?;
-            fs::write(folder.join("report"), report.to_string())?;
-            loop {
-                thread::park();
-            }
+    /// In the copy, calls `start`, reports the JSON and never returns. Elsewhere, does nothing.
+    pub fn act<T>(start: impl FnOnce(&Path) -> Result<(T, Value)>) -> Result<()> {
+        let Some(folder) = env::var_os(REPORT_VARIABLE) else {
+            return Ok(());
+        };
+        let folder = Path::new(&folder);
+        let (_owned, report) = start(folder)?;
+        fs::write(folder.join("report"), report.to_string())?;
+        loop {
+            thread::park();
         }
+    }
 
+    /// Starts the copy of a test that begins with [`act`](Self::act), and waits for its report.
+    pub fn spawn() -> Result<Self> {
         let folder = tempdir()?;
         let mut command = Command::new(env::current_exe()?);
         // The test harness names each thread after its test.

@@ -1,0 +1,149 @@
+//! A cluster of one node, on which pods really run.
+
+mod image;
+mod registry;
+mod requirements;
+mod worker;
+
+use std::env;
+use std::io::{self, Write};
+use std::process::Command;
+use std::thread;
+
+use anyhow::{Result, ensure};
+
+use self::image::Image;
+use self::registry::Registry;
+pub use self::requirements::DEBIAN_PACKAGES;
+use self::requirements::Tools;
+use self::worker::{NODE_NAME, Worker};
+use crate::{Api, ControlPlane, Process, Program};
+
+/// A control plane with its controllers and scheduler, a registry, and containerd under a kubelet.
+///
+/// It needs Linux, root and the [`DEBIAN_PACKAGES`]. The API server and the registry are on the
+/// machine's own 127.0.0.1, and the machine's network is not changed. The price is that a pod has
+/// an address but only a loopback interface. The kubelet serves no API, so there are no pod logs
+/// and no `exec`, and pods get no service account token.
+pub struct NodeCluster {
+    // Fields drop in this order, so clients stop before their servers.
+    worker: Worker,
+    _scheduler: Process,
+    _controller_manager: Process,
+    registry: Registry,
+    control_plane: ControlPlane,
+    tools: Tools,
+}
+
+impl NodeCluster {
+    /// Why [`start`](Self::start) cannot work on this machine, if it cannot.
+    pub fn unavailable() -> Option<String> {
+        Tools::find().err().map(|reason| format!("{reason:#}"))
+    }
+
+    /// Starts a cluster for a test, or prints why the test is skipped.
+    ///
+    /// # Panics
+    ///
+    /// If the start fails. Also instead of skipping when `CI` is set, where nobody would notice.
+    pub fn start_or_skip() -> Option<Self> {
+        let Some(reason) = Self::unavailable() else {
+            return Some(Self::start().unwrap());
+        };
+        assert!(
+            env::var_os("CI").is_none(),
+            "CI is set, so this test may not be skipped: {reason}"
+        );
+        let test = thread::current().name().unwrap_or("a test").to_owned();
+        // The test harness captures `eprintln!`, and hides it when the test passes.
+        let _ = writeln!(io::stderr(), "SKIPPED: {test}: {reason}");
+        None
+    }
+
+    /// Starts a cluster and waits until pods can be scheduled on its node.
+    pub fn start() -> Result<Self> {
+        let tools = Tools::find()?;
+        let control_plane = ControlPlane::start()?;
+        let mut controller_manager = start_component(
+            Program::ControllerManager,
+            &[
+                // By default it creates a folder under /usr.
+                "--flex-volume-plugin-dir=volume-plugins",
+                // Notices sooner that the node is ready.
+                "--node-monitor-period=1s",
+            ],
+            &control_plane,
+        )?;
+        let mut scheduler = start_component(Program::Scheduler, &[], &control_plane)?;
+
+        let registry = Registry::start(&tools.registry, control_plane.scratch())?;
+        let sandbox = Image::shell(&tools.busybox, "sandbox")?;
+        let sandbox = registry.push(&sandbox, "sandbox", "latest")?;
+        let mut worker = Worker::start(&tools, &control_plane, &sandbox)?;
+
+        let api = control_plane.api();
+        worker.wait_until_ready(&api)?;
+        controller_manager.wait_until_ready(|| ensure_untainted(&api))?;
+        // With its port off, the scheduler shows only that it is still running.
+        scheduler.wait_until_ready(|| Ok(()))?;
+        Ok(Self {
+            worker,
+            _scheduler: scheduler,
+            _controller_manager: controller_manager,
+            registry,
+            control_plane,
+            tools,
+        })
+    }
+
+    /// The cluster's control plane.
+    pub fn control_plane(&self) -> &ControlPlane {
+        &self.control_plane
+    }
+
+    /// The name of the one node.
+    pub fn node_name(&self) -> &'static str {
+        NODE_NAME
+    }
+
+    /// The registry as `host:port`. It speaks plain HTTP and asks for no credentials.
+    pub fn registry(&self) -> String {
+        self.registry.address()
+    }
+
+    /// The `unix://` URL of containerd's CRI socket.
+    pub fn cri_endpoint(&self) -> String {
+        self.worker.cri_endpoint()
+    }
+
+    /// Pushes a tiny image and returns its reference, `host:port/repository:tag`.
+    ///
+    /// The image has `sh`, `sleep`, `true` and `false` in `/bin`, and by default idles until it
+    /// gets `SIGTERM`. Its digest depends on the repository and the tag.
+    pub fn push_shell_image(&self, repository: &str, tag: &str) -> Result<String> {
+        let image = Image::shell(&self.tools.busybox, &format!("{repository}:{tag}"))?;
+        self.registry.push(&image, repository, tag)
+    }
+}
+
+fn start_component(
+    program: Program,
+    flags: &[&str],
+    control_plane: &ControlPlane,
+) -> Result<Process> {
+    let mut command = Command::new(program.provide()?);
+    command
+        .arg("--kubeconfig")
+        .arg(control_plane.kubeconfig())
+        .args(["--secure-port=0", "--leader-elect=false"])
+        .args(flags);
+    control_plane.scratch().spawn(program.name(), command)
+}
+
+/// A new node is tainted until the controller manager has seen it ready.
+fn ensure_untainted(api: &Api) -> Result<()> {
+    let node = api.get(&format!("/api/v1/nodes/{NODE_NAME}"))?;
+    let taints = &node["spec"]["taints"];
+    ensure!(taints.is_null(), "the node has the taints {taints}");
+    Ok(())
+}

@@ -1,0 +1,104 @@
+//! Builds a tiny OCI image around a static busybox.
+
+use std::env::consts::{ARCH, OS};
+use std::fs;
+use std::io;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use tar::{EntryType, Header};
+
+use crate::checksum::sha256;
+use crate::programs::go_architecture;
+
+const COMMANDS: [&str; 4] = ["sh", "sleep", "true", "false"];
+
+/// A container's first process ignores `SIGTERM` unless it handles it, and deleting the pod would
+/// then take its whole grace period.
+const IDLE: &str = "trap 'exit 0' TERM; sleep 2147483647 & wait";
+
+pub(super) struct Image {
+    pub(super) layer: Blob,
+    pub(super) config: Blob,
+    pub(super) manifest: Blob,
+}
+
+pub(super) struct Blob {
+    pub(super) media_type: &'static str,
+    pub(super) bytes: Vec<u8>,
+}
+
+impl Image {
+    /// Images with different titles share their layer, but differ in digest and in id.
+    pub(super) fn shell(busybox: &Path, title: &str) -> Result<Self> {
+        let busybox =
+            fs::read(busybox).with_context(|| format!("reading {}", busybox.display()))?;
+        let layer = Blob {
+            media_type: "application/vnd.oci.image.layer.v1.tar",
+            bytes: file_system(&busybox)?,
+        };
+        let config = Blob::json(
+            "application/vnd.oci.image.config.v1+json",
+            &json!({
+                "os": OS,
+                "architecture": go_architecture(OS, ARCH)?,
+                "rootfs": {"type": "layers", "diff_ids": [layer.digest()]},
+                "config": {
+                    "Env": ["PATH=/bin"],
+                    "Cmd": ["/bin/sh", "-c", IDLE],
+                    "Labels": {"org.opencontainers.image.title": title},
+                },
+            }),
+        );
+        let media_type = "application/vnd.oci.image.manifest.v1+json";
+        let manifest = Blob::json(
+            media_type,
+            &json!({
+                "schemaVersion": 2,
+                "mediaType": media_type,
+                "config": config.descriptor(),
+                "layers": [layer.descriptor()],
+            }),
+        );
+        Ok(Self {
+            layer,
+            config,
+            manifest,
+        })
+    }
+}
+
+impl Blob {
+    fn json(media_type: &'static str, document: &Value) -> Self {
+        let bytes = document.to_string().into_bytes();
+        Self { media_type, bytes }
+    }
+
+    pub(super) fn digest(&self) -> String {
+        format!("sha256:{}", sha256(&self.bytes))
+    }
+
+    fn descriptor(&self) -> Value {
+        json!({"mediaType": self.media_type, "digest": self.digest(), "size": self.bytes.len()})
+    }
+}
+
+fn file_system(busybox: &[u8]) -> io::Result<Vec<u8>> {
+    let header = |kind, size: usize| {
+        let mut header = Header::new_gnu();
+        header.set_entry_type(kind);
+        header.set_mode(0o755);
+        header.set_size(size as u64);
+        header
+    };
+    let mut archive = tar::Builder::new(Vec::new());
+    archive.append_data(&mut header(EntryType::Directory, 0), "bin", io::empty())?;
+    let mut file = header(EntryType::Regular, busybox.len());
+    archive.append_data(&mut file, "bin/busybox", busybox)?;
+    for command in COMMANDS {
+        let mut link = header(EntryType::Symlink, 0);
+        archive.append_link(&mut link, format!("bin/{command}"), "busybox")?;
+    }
+    archive.into_inner()
+}

@@ -4,13 +4,13 @@ set -eu
 
 # The programs may be in a folder that is about to be hidden.
 touch containerd kubelet
-mount --bind "$1" containerd
-mount --bind "$2" kubelet
+mount --no-mtab --bind "$1" containerd
+mount --no-mtab --bind "$2" kubelet
 shift 2
 
 # Both keep sockets, network namespaces and logs at fixed paths in these folders.
 for folder in /run /var/lib /var/log; do
-    mount -t tmpfs tmpfs "$folder"
+    mount --no-mtab -t tmpfs tmpfs "$folder"
 done
 
 # The kubelet sets these for the whole machine. Let it write to copies.
@@ -18,7 +18,7 @@ for setting in vm/overcommit_memory vm/panic_on_oom kernel/panic kernel/panic_on
     kernel/keys/root_maxkeys kernel/keys/root_maxbytes; do
     copy=$(mktemp -p /run)
     cat "/proc/sys/$setting" >"$copy"
-    mount --bind "$copy" "/proc/sys/$setting"
+    mount --no-mtab --bind "$copy" "/proc/sys/$setting"
 done
 
 ./containerd --config containerd.toml &

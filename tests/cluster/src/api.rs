@@ -38,9 +38,7 @@ pub struct ApiError {
 impl Api {
     pub(crate) fn new(port: u16, authority_pem: &str, token: &str) -> Result<Self> {
         let authority = Certificate::from_pem(authority_pem.as_bytes())?;
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::new_with_certs(&[authority]))
-            .build();
+        let tls = TlsConfig::builder().root_certs(RootCerts::new_with_certs(&[authority])).build();
         let config = http::loopback()
             .tls_config(tls)
             .user_agent(FIELD_MANAGER)
@@ -85,12 +83,7 @@ impl Api {
 
     /// Applies a JSON merge patch (RFC 7386).
     pub fn merge_patch(&self, path: &str, changes: &Value) -> Result<Value> {
-        self.write(
-            &Method::PATCH,
-            path,
-            "application/merge-patch+json",
-            changes,
-        )
+        self.write(&Method::PATCH, path, "application/merge-patch+json", changes)
     }
 
     /// Applies a JSON patch (RFC 6902).
@@ -136,9 +129,7 @@ impl Api {
 
 impl fmt::Debug for Api {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Api")
-            .field("server", &self.server)
-            .finish_non_exhaustive()
+        f.debug_struct("Api").field("server", &self.server).finish_non_exhaustive()
     }
 }
 

@@ -92,9 +92,7 @@ impl Credentials {
 fn certificate_authority() -> Result<CertifiedIssuer<'static, KeyPair>> {
     let mut params = CertificateParams::default();
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    params
-        .distinguished_name
-        .push(DnType::CommonName, "tagwire test authority");
+    params.distinguished_name.push(DnType::CommonName, "tagwire test authority");
     Ok(CertifiedIssuer::self_signed(params, KeyPair::generate()?)?)
 }
 

@@ -25,9 +25,8 @@ pub(crate) struct Etcd {
 impl Etcd {
     pub(crate) fn start(program: &Path, scratch: &Scratch) -> Result<Self> {
         let ports = [Port::reserve()?, Port::reserve()?];
-        let [url, peer_url] = ports
-            .each_ref()
-            .map(|port| format!("http://127.0.0.1:{}", port.number()));
+        let [url, peer_url] =
+            ports.each_ref().map(|port| format!("http://127.0.0.1:{}", port.number()));
 
         let mut command = etcd(program);
         command.args([
@@ -45,11 +44,7 @@ impl Etcd {
         let mut process = scratch.spawn("etcd", command)?;
         process
             .wait_until_ready(|| call(&url, "kv/range", &json!({"key": SPARE_KEY})).map(drop))?;
-        Ok(Self {
-            url,
-            _process: process,
-            _ports: ports,
-        })
+        Ok(Self { url, _process: process, _ports: ports })
     }
 
     pub(crate) fn url(&self) -> &str {

@@ -11,7 +11,5 @@ const TIMEOUT: Duration = Duration::from_mins(1);
 
 /// Ignores `HTTPS_PROXY` and its kin, since a proxy cannot reach our loopback.
 pub(crate) fn loopback() -> ConfigBuilder<AgentScope> {
-    Agent::config_builder()
-        .proxy(None)
-        .timeout_global(Some(TIMEOUT))
+    Agent::config_builder().proxy(None).timeout_global(Some(TIMEOUT))
 }

@@ -37,10 +37,7 @@ impl Port {
         let address = (Ipv4Addr::LOCALHOST, number);
         let lock = UdpSocket::bind(address).ok()?;
         TcpListener::bind(address).ok()?;
-        Some(Self {
-            number,
-            _lock: lock,
-        })
+        Some(Self { number, _lock: lock })
     }
 
     pub(crate) fn number(&self) -> u16 {

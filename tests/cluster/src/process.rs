@@ -46,12 +46,7 @@ impl Process {
             .process_group(watchdog.process_group().as_raw_pid())
             .spawn()
             .with_context(|| format!("starting {program}"))?;
-        Ok(Self {
-            program,
-            child,
-            log: log.to_owned(),
-            watchdog: Some(watchdog),
-        })
+        Ok(Self { program, child, log: log.to_owned(), watchdog: Some(watchdog) })
     }
 
     /// The program's process id.
@@ -80,12 +75,18 @@ impl Process {
 
     /// Sends `SIGTERM` to the program alone, and waits up to two minutes for it to end.
     pub fn terminate(&mut self) -> Result<ExitStatus> {
+        self.ask_to_stop()?;
+        self.wait()
+    }
+
+    /// Sends `SIGTERM` to the program alone.
+    pub fn ask_to_stop(&mut self) -> Result<()> {
         // The id is ours only until the child is reaped.
         if self.try_wait()?.is_none() {
             kill_process(Pid::from_child(&self.child), Signal::TERM)
                 .with_context(|| format!("sending SIGTERM to {}", self.program))?;
         }
-        self.wait()
+        Ok(())
     }
 
     /// Sends `SIGKILL` to the program and its descendants, and reaps the program.

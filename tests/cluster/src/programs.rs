@@ -29,10 +29,7 @@ pub struct Programs {
 impl Programs {
     /// Finds or installs both, as [`Program::provide`] describes.
     pub fn provide() -> Result<Self> {
-        Ok(Self {
-            kube_apiserver: Program::ApiServer.provide()?,
-            etcd: Program::Etcd.provide()?,
-        })
+        Ok(Self { kube_apiserver: Program::ApiServer.provide()?, etcd: Program::Etcd.provide()? })
     }
 }
 
@@ -52,13 +49,8 @@ pub enum Program {
 }
 
 impl Program {
-    const ALL: [Self; 5] = [
-        Self::Etcd,
-        Self::ApiServer,
-        Self::ControllerManager,
-        Self::Scheduler,
-        Self::Kubelet,
-    ];
+    const ALL: [Self; 5] =
+        [Self::Etcd, Self::ApiServer, Self::ControllerManager, Self::Scheduler, Self::Kubelet];
 
     /// The name of the executable.
     pub fn name(self) -> &'static str {
@@ -130,13 +122,12 @@ pub(crate) fn find_in(
     folders: impl IntoIterator<Item = impl AsRef<Path>>,
     name: &str,
 ) -> Option<PathBuf> {
-    folders
-        .into_iter()
-        .filter_map(|folder| path::absolute(folder.as_ref().join(name)).ok())
-        .find(|path| {
+    folders.into_iter().filter_map(|folder| path::absolute(folder.as_ref().join(name)).ok()).find(
+        |path| {
             path.metadata()
                 .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-        })
+        },
+    )
 }
 
 #[cfg(test)]

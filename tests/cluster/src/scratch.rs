@@ -36,10 +36,7 @@ impl Scratch {
             .context("creating a temporary folder")?;
         let script = format!("{script}\n{REMOVE}");
         let remover = Watchdog::spawn(&script, &[folder.path().as_os_str()])?;
-        Ok(Self {
-            path: folder.keep(),
-            remover,
-        })
+        Ok(Self { path: folder.keep(), remover })
     }
 
     pub(crate) fn path(&self) -> &Path {

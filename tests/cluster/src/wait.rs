@@ -26,10 +26,7 @@ pub(crate) fn poll<T>(
         if let Some(value) = check()? {
             return Ok(value);
         }
-        ensure!(
-            started.elapsed() < limit,
-            "timed out after {limit:?} waiting for {what}"
-        );
+        ensure!(started.elapsed() < limit, "timed out after {limit:?} waiting for {what}");
         thread::sleep(INTERVAL);
     }
 }

@@ -33,10 +33,7 @@ impl Watchdog {
             .process_group(0)
             .spawn()
             .context("starting a watchdog shell")?;
-        Ok(Self {
-            shell,
-            lifeline: Some(lifeline),
-        })
+        Ok(Self { shell, lifeline: Some(lifeline) })
     }
 
     pub(crate) fn process_group(&self) -> Pid {

@@ -52,14 +52,8 @@ fn every_verb_reaches_an_object() -> Result<()> {
     created["data"] = json!({"b": "2"});
     api.replace(path, &created)?;
     api.merge_patch(path, &json!({"data": {"c": "3"}}))?;
-    api.json_patch(
-        path,
-        &json!([{"op": "add", "path": "/data/d", "value": "4"}]),
-    )?;
-    assert_eq!(
-        api.get(path)?["data"],
-        json!({"b": "2", "c": "3", "d": "4"})
-    );
+    api.json_patch(path, &json!([{"op": "add", "path": "/data/d", "value": "4"}]))?;
+    assert_eq!(api.get(path)?["data"], json!({"b": "2", "c": "3", "d": "4"}));
 
     api.delete(path)?;
     assert_eq!(api.try_get(path)?, None);
@@ -80,9 +74,7 @@ fn each_kubeconfig_has_its_own_rights_and_server() -> Result<()> {
             "subjects": [{"kind": "User", "name": "tagwire"}],
         }),
     )?;
-    wait_for("the grant", || {
-        (status_with(&tagwire, CONFIG_MAPS).unwrap() == 200).then_some(())
-    })?;
+    wait_for("the grant", || (status_with(&tagwire, CONFIG_MAPS).unwrap() == 200).then_some(()))?;
 
     let proxied = fs::read_to_string(SHARED.kubeconfig_via(4321))?;
     assert!(proxied.contains("https://127.0.0.1:4321"));

@@ -20,9 +20,7 @@ fn shell(script: &str, folder: &Path) -> Result<Process> {
     let mut command = Command::new("sh");
     command.args(["-c", script]);
     let process = Process::spawn(command, &folder.join("log"))?;
-    wait_for("the script", || {
-        process.log().contains("ready").then_some(())
-    })?;
+    wait_for("the script", || process.log().contains("ready").then_some(()))?;
     Ok(process)
 }
 
@@ -41,10 +39,7 @@ fn both_streams_and_the_exit_status_are_kept() -> Result<()> {
 #[test]
 fn terminate_lets_the_program_choose_its_exit() -> Result<()> {
     let folder = tempdir()?;
-    let mut process = shell(
-        &format!("trap 'exit 7' TERM; {WITH_A_CHILD}"),
-        folder.path(),
-    )?;
+    let mut process = shell(&format!("trap 'exit 7' TERM; {WITH_A_CHILD}"), folder.path())?;
     assert_eq!(process.try_wait()?, None);
     assert_eq!(process.terminate()?.code(), Some(7));
     Ok(())

@@ -61,11 +61,7 @@ impl Image {
                 "layers": [layer.descriptor()],
             }),
         );
-        Ok(Self {
-            layer,
-            config,
-            manifest,
-        })
+        Ok(Self { layer, config, manifest })
     }
 }
 

@@ -29,9 +29,7 @@ impl Registry {
             "storage": {"filesystem": {"rootdirectory": "registry"}},
         });
         let mut command = Command::new(program);
-        command
-            .arg("serve")
-            .arg(scratch.write("registry.json", config.to_string())?);
+        command.arg("serve").arg(scratch.write("registry.json", config.to_string())?);
         let mut process = scratch.spawn("registry", command)?;
 
         let agent = http::loopback().build().new_agent();
@@ -39,11 +37,7 @@ impl Registry {
             agent.get(format!("http://{address}/v2/")).call()?;
             Ok(())
         })?;
-        Ok(Self {
-            _process: process,
-            port,
-            agent,
-        })
+        Ok(Self { _process: process, port, agent })
     }
 
     pub(super) fn address(&self) -> String {

@@ -10,13 +10,8 @@ use crate::programs::{find_in, find_on_path};
 
 /// The Debian packages that a [`NodeCluster`](crate::NodeCluster) needs. Their system services are
 /// not used.
-pub const DEBIAN_PACKAGES: [&str; 5] = [
-    "busybox-static",
-    "containerd",
-    "containernetworking-plugins",
-    "docker-registry",
-    "runc",
-];
+pub const DEBIAN_PACKAGES: [&str; 5] =
+    ["busybox-static", "containerd", "containernetworking-plugins", "docker-registry", "runc"];
 
 /// Debian's folder, then the one that the CNI project documents.
 const CNI_FOLDERS: [&str; 2] = ["/usr/lib/cni", "/opt/cni/bin"];
@@ -59,12 +54,7 @@ impl Tools {
         ensure_namespaces()?;
 
         let [busybox, containerd, cni_folder, registry, _] = found.map(Option::unwrap_or_default);
-        Ok(Self {
-            busybox,
-            containerd,
-            cni_folder,
-            registry,
-        })
+        Ok(Self { busybox, containerd, cni_folder, registry })
     }
 }
 

@@ -27,9 +27,7 @@ impl Cache {
     }
 
     pub(super) fn under(root: &Path) -> Self {
-        Self {
-            folder: root.join(format!("kubernetes-{KUBERNETES_VERSION}")),
-        }
+        Self { folder: root.join(format!("kubernetes-{KUBERNETES_VERSION}")) }
     }
 
     /// The path of `program`. If it is missing, `install` gets an empty staging folder, and returns
@@ -42,9 +40,7 @@ impl Cache {
         if let Some(path) = self.get(program) {
             return Ok(path);
         }
-        let _lock = self
-            .lock()
-            .with_context(|| format!("locking {}", self.folder.display()))?;
+        let _lock = self.lock().with_context(|| format!("locking {}", self.folder.display()))?;
         if let Some(path) = self.get(program) {
             return Ok(path);
         }
@@ -56,8 +52,7 @@ impl Cache {
         let installed = install(&staging).and_then(|folder| self.adopt(&folder));
         let _ = fs::remove_dir_all(&staging);
         installed?;
-        self.get(program)
-            .with_context(|| format!("the install held no executable {program}"))
+        self.get(program).with_context(|| format!("the install held no executable {program}"))
     }
 
     fn get(&self, program: Program) -> Option<PathBuf> {

@@ -28,9 +28,7 @@ fn published_files() -> Files {
         let mut header = tar::Header::new_gnu();
         header.set_size(name.len() as u64);
         let path = format!("etcd-v3.6.5-linux-arm64/{name}");
-        archive
-            .append_data(&mut header, path, name.as_bytes())
-            .unwrap();
+        archive.append_data(&mut header, path, name.as_bytes()).unwrap();
     }
     let archive = archive.into_inner().unwrap().finish().unwrap();
     let checksums = format!(
@@ -83,9 +81,8 @@ fn install(
     conda: Option<Conda>,
     files: Files,
 ) -> Result<PathBuf> {
-    Cache::under(root.path()).get_or_install(program, |staging| {
-        program.install(conda, || Ok(serve(files)), staging)
-    })
+    Cache::under(root.path())
+        .get_or_install(program, |staging| program.install(conda, || Ok(serve(files)), staging))
 }
 
 /// The message of an install that must fail and leave only the lock file.
@@ -115,10 +112,7 @@ fn a_wrong_checksum_leaves_nothing_behind() {
         let mut files = published_files();
         files.get_mut(file).unwrap().push(0);
         let message = failure(program, files);
-        assert!(
-            message.contains(&format!("{file} has the SHA-256")),
-            "{message}"
-        );
+        assert!(message.contains(&format!("{file} has the SHA-256")), "{message}");
     }
 }
 
@@ -133,10 +127,7 @@ fn a_missing_file_is_named() {
         let mut files = published_files();
         files.remove(file);
         let message = failure(program, files);
-        assert!(
-            message.ends_with(&format!("{file}: http status: 404")),
-            "{message}"
-        );
+        assert!(message.ends_with(&format!("{file}: http status: 404")), "{message}");
     }
 }
 

@@ -51,11 +51,7 @@ impl Owner {
         let Some(report) = report else {
             bail!("the owner ended early:\n{}", process.log());
         };
-        Ok(Self {
-            process,
-            report,
-            _folder: folder,
-        })
+        Ok(Self { process, report, _folder: folder })
     }
 }
 
@@ -79,7 +75,5 @@ pub fn descendants(root: u32) -> Vec<u32> {
 /// Waits for the processes to end. Zombies count, since not every init process reaps orphans.
 pub fn wait_until_dead(pids: &[u32]) -> Result<()> {
     let is_dead = |&pid| status(pid).is_none_or(|(state, _)| state == 'Z');
-    wait_for(&format!("the end of {pids:?}"), || {
-        pids.iter().all(is_dead).then_some(())
-    })
+    wait_for(&format!("the end of {pids:?}"), || pids.iter().all(is_dead).then_some(()))
 }

@@ -1,0 +1,59 @@
+//! The generated bindings, and the bridge from their exports to a [`Reactor`].
+
+use std::marker::PhantomData;
+
+pub(crate) use generated::tagwire::plugin as host;
+
+use crate::{Error, Inputs, Object, Plan, Reactor, Result, Triggers};
+use generated::exports::tagwire::plugin::reactor::{Failure, Guest};
+
+#[allow(missing_docs, unsafe_code, clippy::pedantic, reason = "generated code")]
+pub mod generated {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        pub_export_macro: true,
+        export_macro_name: "export_plugin",
+    });
+}
+
+#[doc(hidden)]
+pub struct Exported<R>(PhantomData<R>);
+
+impl<R: Reactor> Guest for Exported<R> {
+    fn describe() -> Result<String, String> {
+        let description = configured::<R>().and_then(|reactor| reactor.describe());
+        description.map(|description| to_json(&description)).map_err(|error| error.to_string())
+    }
+
+    fn index(object: String) -> Result<(), Failure> {
+        Ok(configured::<R>()?.index(&Object::parse(&object)?, &mut Triggers(()))?)
+    }
+
+    fn react(object: String) -> Result<(), Failure> {
+        Ok(configured::<R>()?.react(&Object::parse(&object)?, &Inputs(()), &mut Plan(()))?)
+    }
+}
+
+fn configured<R: Reactor>() -> Result<R> {
+    let invalid = |error| Error::permanent(format!("invalid settings: {error}"));
+    // By way of a value, so that a message gives no position in text that the operator never saw.
+    match serde_json::from_str(&host::context::settings()).map_err(invalid)? {
+        serde_json::Value::Null => Ok(R::default()),
+        serde_json::Value::Object(settings) if settings.is_empty() => Ok(R::default()),
+        settings => serde_json::from_value(settings).map_err(invalid),
+    }
+}
+
+pub(crate) fn to_json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).expect("the SDK's types have only string keys")
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        if error.is_permanent() {
+            Self::Permanent(error.to_string())
+        } else {
+            Self::Retryable(error.to_string())
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! What a plugin tells the host about itself.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::Path;
+
+/// An `apiVersion` and a `kind`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Kind {
+    api_version: Cow<'static, str>,
+    kind: Cow<'static, str>,
+}
+
+#[expect(missing_docs, reason = "the names say it all")]
+impl Kind {
+    pub const CONFIG_MAP: Self = Self::new("v1", "ConfigMap");
+    pub const CRON_JOB: Self = Self::new("batch/v1", "CronJob");
+    pub const DAEMON_SET: Self = Self::new("apps/v1", "DaemonSet");
+    pub const DEPLOYMENT: Self = Self::new("apps/v1", "Deployment");
+    pub const JOB: Self = Self::new("batch/v1", "Job");
+    pub const POD: Self = Self::new("v1", "Pod");
+    pub const REPLICA_SET: Self = Self::new("apps/v1", "ReplicaSet");
+    pub const REPLICATION_CONTROLLER: Self = Self::new("v1", "ReplicationController");
+    pub const STATEFUL_SET: Self = Self::new("apps/v1", "StatefulSet");
+}
+
+impl Kind {
+    /// A kind that is known when the plugin is written.
+    pub const fn new(api_version: &'static str, kind: &'static str) -> Self {
+        Self { api_version: Cow::Borrowed(api_version), kind: Cow::Borrowed(kind) }
+    }
+
+    /// A kind from settings or from an object.
+    pub fn owned(api_version: String, kind: String) -> Self {
+        Self { api_version: api_version.into(), kind: kind.into() }
+    }
+
+    /// Such as `apps/v1`.
+    pub fn api_version(&self) -> &str {
+        &self.api_version
+    }
+
+    /// Such as `Deployment`.
+    pub fn name(&self) -> &str {
+        &self.kind
+    }
+}
+
+/// What a plugin is, and what it needs from the host.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[must_use]
+pub struct Description {
+    name: String,
+    version: String,
+    handles: Vec<Handles>,
+    reads: Vec<Reads>,
+    grants: Vec<Grant>,
+    starts: Starts,
+    retry: Retry,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    off_because: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    event_source: Option<String>,
+}
+
+impl Description {
+    /// `name` is a DNS label, unique among the host's plugins.
+    pub fn new(name: &str, version: &str) -> Self {
+        Self { name: name.to_owned(), version: version.to_owned(), ..Self::default() }
+    }
+
+    /// Adds a kind whose objects the plugin indexes and reacts to.
+    pub fn handles(mut self, handles: Handles) -> Self {
+        self.handles.push(handles);
+        self
+    }
+
+    /// Adds a kind that the plugin reads as an input.
+    pub fn reads(mut self, reads: Reads) -> Self {
+        self.reads.push(reads);
+        self
+    }
+
+    /// Adds a grant that the plugin cannot start without.
+    pub fn needs(mut self, grant: Grant) -> Self {
+        self.grants.push(grant);
+        self
+    }
+
+    /// Says when the plugin runs if the operator has not.
+    pub fn starts(self, starts: Starts) -> Self {
+        Self { starts, ..self }
+    }
+
+    /// Keeps the plugin from starting, for a reason that the host logs.
+    pub fn off_because(self, reason: &str) -> Self {
+        Self { off_because: Some(reason.to_owned()), ..self }
+    }
+
+    /// Chooses the waits after failures.
+    pub fn retry(self, retry: Retry) -> Self {
+        Self { retry, ..self }
+    }
+
+    /// Sets the `source.component` of the plugin's Events, which is otherwise `tagwire`.
+    pub fn event_source(self, component: &str) -> Self {
+        Self { event_source: Some(component.to_owned()), ..self }
+    }
+}
+
+/// When a plugin runs, unless `enabled` in its `NAME.yaml` says otherwise.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Starts {
+    /// On every cluster.
+    #[default]
+    Always,
+    /// Except on OpenShift, whose own controllers do the same job.
+    UnlessOpenshift,
+    /// On no cluster.
+    WhenEnabled,
+}
+
+/// The waits after retryable failures.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Retry {
+    /// 1 s, doubling to 30 s.
+    #[default]
+    Steady,
+    /// 5 ms, doubling to 1000 s, and 10 retries a second for the whole plugin.
+    Eager,
+}
+
+/// A kind that a plugin reacts to, with a filter that the host applies before any call.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[must_use]
+pub struct Handles {
+    #[serde(flatten)]
+    kind: Kind,
+    annotations: Vec<String>,
+    labels: Vec<String>,
+    skip_controlled: bool,
+    status: bool,
+}
+
+impl Handles {
+    /// Every object of this kind, without its `status`.
+    pub fn new(kind: Kind) -> Self {
+        Self { kind, annotations: vec![], labels: vec![], skip_controlled: false, status: false }
+    }
+
+    /// Only objects with this annotation, or with another key given here. A final `*` makes it a prefix.
+    pub fn annotated(mut self, key: &str) -> Self {
+        self.annotations.push(key.to_owned());
+        self
+    }
+
+    /// Only objects with this label, or with another key given here. A final `*` makes it a prefix.
+    pub fn labelled(mut self, key: &str) -> Self {
+        self.labels.push(key.to_owned());
+        self
+    }
+
+    /// Not the objects that a controller owns.
+    pub fn skip_controlled(self) -> Self {
+        Self { skip_controlled: true, ..self }
+    }
+
+    /// With their `status`. The plugin then reacts to each change of it, and a write lands only
+    /// if the status has not changed either.
+    pub fn with_status(self) -> Self {
+        Self { status: true, ..self }
+    }
+}
+
+/// A kind that a plugin reads through [`Inputs`](crate::Inputs).
+#[derive(Clone, Debug, Serialize)]
+#[must_use]
+pub struct Reads {
+    #[serde(flatten)]
+    kind: Kind,
+    selector: Value,
+    watch: bool,
+}
+
+impl Reads {
+    /// The host watches and keeps every match of a Kubernetes label selector, so make it narrow.
+    pub fn matching(kind: Kind, selector: Value) -> Self {
+        Self { kind, selector, watch: true }
+    }
+
+    /// The host watches and keeps the objects that have this label, whatever its value.
+    pub fn labelled(kind: Kind, key: &str) -> Self {
+        Self::matching(kind, json!({"matchExpressions": [{"key": key, "operator": "Exists"}]}))
+    }
+
+    /// The host keeps nothing and asks the API server at each read by name. A change wakes nobody.
+    pub fn on_demand(kind: Kind) -> Self {
+        Self { kind, selector: json!({}), watch: false }
+    }
+}
+
+/// Something beyond the defaults that a plugin's plans do with one kind.
+#[derive(Clone, Debug, Serialize)]
+#[must_use]
+pub struct Grant {
+    #[serde(flatten)]
+    kind: Kind,
+    verbs: Vec<Verb>,
+    fields: Vec<Path>,
+    post: Vec<String>,
+}
+
+impl Grant {
+    /// Nothing yet.
+    pub fn on(kind: Kind) -> Self {
+        Self { kind, verbs: vec![], fields: vec![], post: vec![] }
+    }
+
+    /// Acting on other objects of this kind.
+    pub fn verbs(mut self, verbs: impl IntoIterator<Item = Verb>) -> Self {
+        self.verbs.extend(verbs);
+        self
+    }
+
+    /// Changing a field of the object reacted to, and all below it. A key of `*` matches any one key.
+    pub fn field(mut self, path: Path) -> Self {
+        self.fields.push(path);
+        self
+    }
+
+    /// Posting to a subresource of the object reacted to.
+    pub fn post(mut self, subresource: &str) -> Self {
+        self.post.push(subresource.to_owned());
+        self
+    }
+}
+
+/// What a plan does to another object.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Verb {
+    /// [`Plan::create`](crate::Plan::create).
+    Create,
+    /// [`Plan::patch`](crate::Plan::patch).
+    Patch,
+    /// [`Plan::delete`](crate::Plan::delete).
+    Delete,
+}

@@ -1,0 +1,33 @@
+//! Events that a plan emits.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::Object;
+
+/// The content of an Event.
+#[derive(Clone, Debug, Serialize)]
+#[must_use]
+pub struct Event {
+    pub(crate) reason: String,
+    pub(crate) message: String,
+    pub(crate) regarding: Option<Value>,
+}
+
+impl Event {
+    /// An Event about the object reacted to. `reason` is one CamelCase word.
+    pub fn new(reason: &str, message: impl Into<String>) -> Self {
+        Self { reason: reason.to_owned(), message: message.into(), regarding: None }
+    }
+
+    /// Puts the Event on another object of the same namespace instead.
+    pub fn regarding(self, other: &Object) -> Self {
+        let regarding = json!({
+            "apiVersion": other["apiVersion"],
+            "kind": other["kind"],
+            "name": other.name(),
+            "uid": other.uid(),
+        });
+        Self { regarding: Some(regarding), ..self }
+    }
+}

@@ -1,0 +1,163 @@
+//! The world outside the object.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::{Deserialize, de::DeserializeOwned};
+
+use crate::{
+    Kind, Object,
+    bindings::{host, to_json},
+    report,
+};
+
+/// Reads inputs. Reading subscribes: the plugin reacts again when something it read has changed.
+#[derive(Debug)]
+pub struct Inputs(pub(crate) ());
+
+impl Inputs {
+    /// The image that a tag of an ImageStream points at.
+    pub fn stream_tag(&self, source: &StreamTag) -> Reading<ResolvedTag> {
+        Reading::decode(match &source.stream {
+            Stream::Named { namespace, name } => {
+                host::inputs::stream_tag(namespace.as_deref(), name, &source.tag)
+            }
+            Stream::WithRepository(repository) => {
+                host::inputs::stream_tag_by_repository(repository, &source.tag)
+            }
+        })
+    }
+
+    /// One object from the same namespace, of a kind that the description [`Reads`](crate::Reads).
+    pub fn object(&self, kind: &Kind, name: &str) -> Reading<Object> {
+        Reading::decode(host::inputs::object(kind.api_version(), kind.name(), name))
+    }
+
+    /// The objects in the same namespace that have all of `labels`, ordered by name.
+    pub fn objects(&self, kind: &Kind, labels: &[(&str, &str)]) -> Reading<Vec<Object>> {
+        #[derive(Deserialize)]
+        struct List {
+            items: Vec<Object>,
+        }
+
+        let labels = to_json(&labels.iter().copied().collect::<BTreeMap<_, _>>());
+        let list = host::inputs::objects(kind.api_version(), kind.name(), &labels);
+        Reading::<List>::decode(list).map(|list| list.items)
+    }
+}
+
+/// The answer to a read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Reading<T> {
+    /// The input exists.
+    Present(T),
+    /// The input does not exist. The text says what is missing.
+    Absent(String),
+    /// The host cannot tell, for the reason given. Never treat this as [`Self::Absent`].
+    Unknown(String),
+}
+
+impl<T> Reading<T> {
+    /// The input if it is present. Otherwise tells the object's owner what it is waiting for.
+    pub fn or_wait(self) -> Option<T> {
+        match self {
+            Self::Present(value) => return Some(value),
+            Self::Absent(reason) => report::waiting(&reason),
+            Self::Unknown(reason) => report::warning("InputUnavailable", &reason),
+        }
+        None
+    }
+
+    /// Converts a present input.
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Reading<U> {
+        match self {
+            Self::Present(value) => Reading::Present(convert(value)),
+            Self::Absent(reason) => Reading::Absent(reason),
+            Self::Unknown(reason) => Reading::Unknown(reason),
+        }
+    }
+
+    fn decode(reading: host::inputs::Reading) -> Self
+    where
+        T: DeserializeOwned,
+    {
+        match reading {
+            host::inputs::Reading::Present(json) => serde_json::from_str(&json).map_or_else(
+                |error| Self::Unknown(format!("the input is malformed: {error}")),
+                Self::Present,
+            ),
+            host::inputs::Reading::Absent(reason) => Self::Absent(reason),
+            host::inputs::Reading::Unknown(reason) => Self::Unknown(reason),
+        }
+    }
+}
+
+/// Names a tag of an ImageStream.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StreamTag {
+    pub(crate) stream: Stream,
+    tag: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Stream {
+    Named { namespace: Option<String>, name: String },
+    WithRepository(String),
+}
+
+impl StreamTag {
+    /// Reads `STREAM:TAG`, in the namespace of the object. The tag defaults to `latest`.
+    pub fn new(name: &str) -> Self {
+        let (name, tag) = name.split_once(':').unwrap_or((name, ""));
+        Self::of(Stream::Named { namespace: None, name: name.to_owned() }, tag)
+    }
+
+    /// A tag of the stream whose `status.dockerImageRepository` is `repository`.
+    pub fn in_repository(repository: &str, tag: &str) -> Self {
+        Self::of(Stream::WithRepository(repository.to_owned()), tag)
+    }
+
+    /// The same stream name in another namespace. An empty one means the object's own.
+    #[must_use]
+    pub fn in_namespace(mut self, other: &str) -> Self {
+        if let Stream::Named { namespace, .. } = &mut self.stream {
+            *namespace = (!other.is_empty()).then(|| other.to_owned());
+        }
+        self
+    }
+
+    /// The tag alone.
+    pub fn tag(&self) -> &str {
+        &self.tag
+    }
+
+    fn of(stream: Stream, tag: &str) -> Self {
+        Self { stream, tag: if tag.is_empty() { "latest" } else { tag }.to_owned() }
+    }
+}
+
+impl fmt::Display for StreamTag {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.stream {
+            Stream::Named { namespace: Some(namespace), name } => write!(f, "{namespace}/{name}"),
+            Stream::Named { name, .. } | Stream::WithRepository(name) => f.write_str(name),
+        }?;
+        write!(f, ":{}", self.tag)
+    }
+}
+
+/// Where a tag of an ImageStream points.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[non_exhaustive]
+pub struct ResolvedTag {
+    /// The reference to run, with the tag's reference policy applied.
+    pub image: String,
+    /// The image's digest, or its id in older streams. May be empty.
+    pub id: String,
+    /// The stream's namespace.
+    pub namespace: String,
+    /// The stream's name.
+    pub name: String,
+    /// The stream's `status.dockerImageRepository`. May be empty.
+    pub repository: String,
+}

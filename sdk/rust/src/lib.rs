@@ -1,0 +1,73 @@
+//! Write a tagwire plugin in Rust: implement [`Reactor`], [`export!`] it, and build the crate as a
+//! `cdylib` for `wasm32-wasip2`.
+//!
+//! ```no_run
+#![doc = include_str!("../../../plugins/examples/sidecar/src/lib.rs")]
+//! # fn main() {}
+//! ```
+
+mod bindings;
+mod description;
+mod error;
+mod event;
+mod inputs;
+mod object;
+mod path;
+mod plan;
+mod pod;
+mod step;
+mod triggers;
+
+pub mod context;
+pub mod report;
+
+pub use serde_json::{self, Value, json};
+pub use tagwire_reference::{InvalidReference, Reference};
+
+pub use crate::{
+    description::{Description, Grant, Handles, Kind, Reads, Retry, Starts, Verb},
+    error::{Error, Result},
+    event::Event,
+    inputs::{Inputs, Reading, ResolvedTag, StreamTag},
+    object::Object,
+    path::Path,
+    plan::Plan,
+    pod::{Container, PodSpec, WorkloadKind},
+    step::{Answer, Step},
+    triggers::Triggers,
+};
+
+/// A plugin. The implementing type holds its settings: each call deserializes it from the
+/// `settings` of the plugin's `NAME.yaml`, or takes its default when there are none.
+pub trait Reactor: Default + serde::de::DeserializeOwned {
+    /// Says what the plugin handles and needs. An error keeps it from starting.
+    fn describe(&self) -> Result<Description>;
+
+    /// Names what `object` follows. An object with no triggers never reaches [`Self::react`].
+    ///
+    /// By default every object is kept, and follows whatever `react` reads.
+    fn index(&self, object: &Object, triggers: &mut Triggers) -> Result<()> {
+        let _ = object;
+        triggers.itself();
+        Ok(())
+    }
+
+    /// States how `object` should be, given the newest inputs. The host writes what differs.
+    fn react(&self, object: &Object, inputs: &Inputs, plan: &mut Plan) -> Result<()>;
+}
+
+/// Makes a [`Reactor`] the plugin that this component exports.
+#[macro_export]
+macro_rules! export {
+    ($reactor:ty) => {
+        const _: () = {
+            type Exported = $crate::__private::Exported<$reactor>;
+    $crate::__private::export_plugin!(Exported with_types_in $crate::__private);
+        };
+    };
+}
+
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::bindings::{Exported, generated::*};
+}

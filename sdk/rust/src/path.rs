@@ -1,0 +1,39 @@
+//! Paths to the fields of an object.
+
+use std::fmt;
+
+/// The path to a field, as a JSON Pointer.
+///
+/// ```
+/// use tagwire_sdk::Path;
+///
+/// assert_eq!(Path::dotted("spec.triggers").join(0).as_str(), "/spec/triggers/0");
+/// assert_eq!(Path::annotation("a.example/b").as_str(), "/metadata/annotations/a.example~1b");
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(transparent)]
+pub struct Path(String);
+
+impl Path {
+    /// Reads keys joined by dots, such as `spec.template.spec`.
+    pub fn dotted(keys: &str) -> Self {
+        keys.split('.').fold(Self(String::new()), |path, key| path.join(key))
+    }
+
+    /// One of the object's own annotations.
+    pub fn annotation(key: &str) -> Self {
+        Self::dotted("metadata.annotations").join(key)
+    }
+
+    /// A key or an index below this path. The key may hold any character.
+    #[must_use]
+    pub fn join(&self, key: impl fmt::Display) -> Self {
+        let key = key.to_string().replace('~', "~0").replace('/', "~1");
+        Self(format!("{}/{key}", self.0))
+    }
+
+    /// The JSON Pointer.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}

@@ -1,0 +1,88 @@
+//! What should happen.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::{
+    Event, Kind, Path, Step,
+    bindings::host::plan::{self as host, Severity},
+};
+
+/// Collects the steps that the host takes after the call, in order and until one fails.
+///
+/// Changes to the object that no other request comes between are one write. None is sent if
+/// nothing differs, or if the object has changed since the plugin saw it.
+#[derive(Debug)]
+pub struct Plan(pub(crate) ());
+
+impl Plan {
+    /// The field at `path` should be this image. Say so even when it already is: that is how the
+    /// host sees two plugins disagree.
+    pub fn set_image(&mut self, path: &Path, image: &str) -> Step<'_> {
+        let (path, image) = (path.clone(), image.to_owned());
+        Step::new(move |options| host::set_image(path.as_str(), &image, options))
+    }
+
+    /// The field at `path` should have this value. Missing parents are created as objects.
+    pub fn set_field(&mut self, path: &Path, value: impl Into<Value>) -> Step<'_> {
+        let (path, value) = (path.clone(), value.into().to_string());
+        Step::new(move |options| host::set_field(path.as_str(), &value, options))
+    }
+
+    /// The field at `path` should not exist.
+    pub fn remove_field(&mut self, path: &Path) -> Step<'_> {
+        let path = path.clone();
+        Step::new(move |options| host::remove_field(path.as_str(), options))
+    }
+
+    /// Creates an object in the same namespace.
+    pub fn create(&mut self, object: &Value) -> Step<'_> {
+        let object = object.to_string();
+        Step::new(move |options| host::create(&object, options))
+    }
+
+    /// Sends a JSON merge patch to another object in the same namespace. Put its `metadata.uid`
+    /// or `metadata.resourceVersion` in the patch to make sure of the target.
+    pub fn patch(&mut self, kind: &Kind, name: &str, patch: &Value) -> Step<'_> {
+        let (kind, name, patch) = (kind.clone(), name.to_owned(), patch.to_string());
+        Step::new(move |options| {
+            host::patch(kind.api_version(), kind.name(), &name, &patch, options)
+        })
+    }
+
+    /// Deletes another object in the same namespace; with `uid`, only that incarnation of it.
+    pub fn delete(&mut self, kind: &Kind, name: &str, uid: Option<&str>) -> Step<'_> {
+        let (kind, name, uid) = (kind.clone(), name.to_owned(), uid.map(str::to_owned));
+        Step::new(move |options| {
+            host::delete(kind.api_version(), kind.name(), &name, uid.as_deref(), options);
+        })
+    }
+
+    /// Posts `body` to a subresource of the object.
+    pub fn post(&mut self, subresource: &str, body: &Value) -> Step<'_> {
+        let (subresource, body) = (subresource.to_owned(), body.to_string());
+        Step::new(move |options| host::post(&subresource, &body, options))
+    }
+
+    /// Emits a Normal Event once the steps before it have succeeded.
+    pub fn announce(&mut self, event: &Event) {
+        emit(Severity::Normal, event);
+    }
+
+    /// Emits a Warning Event once the steps before it have succeeded. For a fault that stands
+    /// until someone mends it, [`report::warning`](crate::report::warning) is quieter.
+    pub fn warn(&mut self, event: &Event) {
+        emit(Severity::Warning, event);
+    }
+
+    /// Reacts again after `delay` at the latest, whether or not the steps succeed.
+    pub fn run_again_after(&mut self, delay: Duration) {
+        host::run_again_after(delay.as_millis().try_into().unwrap_or(u64::MAX));
+    }
+}
+
+fn emit(severity: Severity, event: &Event) {
+    let regarding = event.regarding.as_ref().map(Value::to_string);
+    host::event(severity, &event.reason, &event.message, regarding.as_deref());
+}

@@ -1,0 +1,89 @@
+//! Sets container images from ImageStream tags, as the `image.openshift.io/triggers` annotation asks.
+
+mod annotation;
+mod field_path;
+mod trigger;
+
+use serde::Deserialize;
+use tagwire_sdk::{
+    Description, Error, Inputs, Kind, Object, Plan, Reactor, Reference, Result, Starts, Triggers,
+    WorkloadKind, report,
+};
+
+use crate::trigger::Reading;
+
+const ANNOTATION: &str = "image.openshift.io/triggers";
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct ImageTriggers {
+    /// Kinds to handle besides the built-in workloads.
+    kinds: Vec<WorkloadKind>,
+}
+
+impl Reactor for ImageTriggers {
+    fn describe(&self) -> Result<Description> {
+        if self.kinds.iter().any(|extra| extra.kind() == Kind::JOB) {
+            return Err(Error::permanent(
+                "settings.kinds lists Job, whose pod template is immutable; remove it",
+            ));
+        }
+        let description = Description::new("image-triggers", env!("CARGO_PKG_VERSION"))
+            .starts(Starts::UnlessOpenshift);
+        // Jobs are handled only to tell their owners why nothing happens.
+        let kinds = self.workloads().chain([WorkloadKind::new(Kind::JOB)]);
+        Ok(kinds
+            .map(|kind| kind.handles().annotated(ANNOTATION))
+            .fold(description, Description::handles))
+    }
+
+    fn index(&self, object: &Object, triggers: &mut Triggers) -> Result<()> {
+        let reading = self.read(object);
+        for trigger in &reading.triggers {
+            triggers.stream_tag(&trigger.source);
+        }
+        for warning in &reading.warnings {
+            report::warning(warning.reason, &warning.message);
+        }
+        Ok(())
+    }
+
+    fn react(&self, object: &Object, inputs: &Inputs, plan: &mut Plan) -> Result<()> {
+        for trigger in self.read(object).triggers {
+            let Some(tag) = inputs.stream_tag(&trigger.source).or_wait() else { continue };
+            let source = format!("ImageStreamTag {}", trigger.source);
+            // The host would refuse the whole plan, and with it the other triggers.
+            if let Err(fault) = tag.image.parse::<Reference>() {
+                let message =
+                    format!("{source} points at {:?}, which is no image: {fault}", tag.image);
+                report::warning("InvalidImage", &message);
+                continue;
+            }
+            plan.set_image(&trigger.image_path, &tag.image).because(source);
+        }
+        Ok(())
+    }
+}
+
+impl ImageTriggers {
+    /// The kinds from the settings, then the built-in ones that those do not repeat.
+    fn workloads(&self) -> impl Iterator<Item = WorkloadKind> {
+        let is_listed = |kind: Kind| self.kinds.iter().any(|extra| extra.kind() == kind);
+        let built_in =
+            WorkloadKind::built_in().into_iter().filter(move |own| !is_listed(own.kind()));
+        self.kinds.iter().cloned().chain(built_in)
+    }
+
+    fn read(&self, object: &Object) -> Reading {
+        let kind = object.kind();
+        match self.workloads().find(|workload| workload.kind() == kind) {
+            Some(workload) => Reading::of(object, &workload),
+            None => Reading::fault(format!(
+                "{ANNOTATION} has no effect on a Job, whose pod template is immutable; \
+                 put it on a CronJob instead"
+            )),
+        }
+    }
+}
+
+tagwire_sdk::export!(ImageTriggers);

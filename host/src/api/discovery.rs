@@ -1,0 +1,60 @@
+//! Which kinds the cluster serves, and how.
+
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
+
+use super::{Api, ApiError};
+use crate::object::{Kind, Resource};
+
+/// What sort of cluster this is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Platform {
+    /// ImageStreams are a custom resource, or are not served.
+    Kubernetes,
+    /// OpenShift serves ImageStreams itself, and runs its own controllers for them.
+    OpenShift,
+}
+
+impl Api {
+    /// Asks the server how it serves `kind` now. Only that kind's group is asked, so that a broken
+    /// aggregated API spoils nothing else.
+    pub async fn discover(&self, kind: &Kind) -> Result<Arc<Resource>, ApiError> {
+        let served = self.served_beside(kind).await?;
+        let found =
+            served.iter().find(|entry| entry.kind == kind.name() && !entry.name.contains('/'));
+        let found = found.ok_or_else(|| ApiError::NotServed(kind.clone()))?;
+        let resource = Arc::new(Resource {
+            kind: kind.clone(),
+            plural: found.name.clone(),
+            namespaced: found.namespaced,
+            has_status: served
+                .iter()
+                .any(|entry| entry.name.strip_suffix("/status") == Some(&found.name)),
+        });
+        self.resources.lock().insert(kind.clone(), Arc::clone(&resource));
+        Ok(resource)
+    }
+
+    /// How `kind` was last found to be served, provided that its objects live in namespaces.
+    pub async fn namespaced(&self, kind: &Kind) -> Result<Arc<Resource>, ApiError> {
+        let known = self.resources.lock().get(kind).cloned();
+        let resource = match known {
+            Some(resource) => resource,
+            None => self.discover(kind).await?,
+        };
+        if resource.namespaced { Ok(resource) } else { Err(ApiError::ClusterScoped(kind.clone())) }
+    }
+
+    /// Tells OpenShift by `imagestreamimports`, which only its own API server has.
+    pub async fn platform(&self) -> Result<Platform, ApiError> {
+        let served = self.served_beside(&Kind::image_stream()).await?;
+        let is_openshift = served.iter().any(|entry| entry.name == "imagestreamimports");
+        Ok(if is_openshift { Platform::OpenShift } else { Platform::Kubernetes })
+    }
+
+    async fn served_beside(&self, kind: &Kind) -> Result<Vec<APIResource>, ApiError> {
+        let Some(json) = self.get(&kind.group_path()).await? else { return Ok(Vec::new()) };
+        Ok(serde_json::from_str::<APIResourceList>(&json).map_err(ApiError::garbled)?.resources)
+    }
+}

@@ -1,0 +1,72 @@
+//! The command line.
+
+mod cluster;
+mod logging;
+mod run;
+
+use std::{
+    io::{self, Read, Write},
+    process::ExitCode,
+};
+
+use clap::{Parser, Subcommand};
+
+use crate::{sandbox, text::printable};
+
+const CRDS: &str = include_str!("../crds/imagestream.yaml");
+
+/// Updates whatever follows an image tag when that tag moves
+#[derive(Debug, Parser)]
+#[command(name = "tagwire", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Run the controller
+    #[command(after_help = "Example:\n  tagwire run --plugins ./plugins --dry-run")]
+    Run(Box<run::Args>),
+
+    /// Print the CustomResourceDefinitions, for clusters that are not OpenShift
+    #[command(after_help = "Example:\n  tagwire crds | kubectl apply -f -")]
+    Crds,
+
+    /// Compile the component on standard input. The host runs this; its output is private
+    #[command(hide = true)]
+    Compile,
+}
+
+impl Cli {
+    /// Runs the command, and prints its error if it fails.
+    pub fn run(self) -> ExitCode {
+        let result = match self.command {
+            Command::Run(args) => run::run(*args),
+            Command::Crds => print(CRDS.as_bytes()),
+            Command::Compile => compile(),
+        };
+        match result {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => {
+                _ = writeln!(io::stderr(), "error: {}", printable(&format!("{error:#}"), 4096));
+                ExitCode::FAILURE
+            }
+        }
+    }
+}
+
+fn compile() -> anyhow::Result<()> {
+    let mut wasm = Vec::new();
+    io::stdin().read_to_end(&mut wasm)?;
+    print(&sandbox::compile(&wasm)?)
+}
+
+/// A reader that has seen enough, such as `head`, is no failure.
+fn print(bytes: &[u8]) -> anyhow::Result<()> {
+    let mut output = io::stdout().lock();
+    match output.write_all(bytes).and_then(|()| output.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => Ok(result?),
+    }
+}

@@ -1,0 +1,94 @@
+//! What a reaction can read, and what can wake it.
+
+use std::collections::BTreeMap;
+
+use crate::object::Kind;
+
+/// Answers a reaction's reads. It never waits: the guest is suspended meanwhile.
+pub trait Inputs: Send + Sync {
+    /// The answer to `query`, as the object being reacted to may see it.
+    fn read(&self, query: &Query) -> Reading;
+}
+
+/// One read.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Query {
+    /// A tag of an ImageStream.
+    Tag(StreamTag),
+    /// One object, by name, in the reader's namespace.
+    Object(Kind, String),
+    /// The objects with all of these labels in the reader's namespace.
+    Objects(Kind, BTreeMap<String, String>),
+}
+
+/// A tag of an ImageStream.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct StreamTag {
+    /// The stream.
+    pub stream: StreamName,
+    /// The tag.
+    pub tag: String,
+}
+
+/// The two ways to name an ImageStream.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum StreamName {
+    /// By its namespace and name.
+    Object(String, String),
+    /// By its `status.dockerImageRepository`.
+    Repository(String),
+}
+
+/// The answer to a read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reading {
+    /// The input's JSON.
+    Present(String),
+    /// It does not exist; the text says what is missing.
+    Absent(String),
+    /// The host cannot tell, for this reason.
+    Unknown(String),
+}
+
+/// A key of the trigger index: something whose change wakes its followers.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Trigger {
+    /// A tag of an ImageStream.
+    Tag(StreamTag),
+    /// Some objects of one kind in one namespace.
+    Objects {
+        /// Their kind.
+        kind: Kind,
+        /// Their namespace.
+        namespace: String,
+        /// Which of them.
+        which: Which,
+    },
+}
+
+/// Picks objects from a namespace, in a way that one object's change can be looked up by.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Which {
+    /// The one with this name.
+    Named(String),
+    /// Those with this label and value.
+    Labelled(String, String),
+    /// All of them.
+    All,
+}
+
+impl Query {
+    /// What a reader in `namespace` must follow to learn that the answer may have changed.
+    pub fn trigger(&self, namespace: &str) -> Trigger {
+        let (kind, which) = match self {
+            Self::Tag(tag) => return Trigger::Tag(tag.clone()),
+            Self::Object(kind, name) => (kind, Which::Named(name.clone())),
+            // Every match has the first label, and a needless wake-up is harmless.
+            Self::Objects(kind, labels) => match labels.first_key_value() {
+                Some((key, value)) => (kind, Which::Labelled(key.clone(), value.clone())),
+                None => (kind, Which::All),
+            },
+        };
+        Trigger::Objects { kind: kind.clone(), namespace: namespace.to_owned(), which }
+    }
+}

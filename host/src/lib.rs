@@ -1,0 +1,31 @@
+//! The tagwire host. It does all I/O; plugins decide what follows a tag and what to do about it.
+//!
+//! The modules stand in layers, from the bottom up, and none depends on a higher layer.
+//! `docs/architecture.md` shows how data flows through them. This library exists for the binary
+//! and its tests, and is not a stable interface.
+
+// Values and rules, with no I/O.
+pub mod input;
+pub mod object;
+pub mod pace;
+pub mod plan;
+pub mod queue;
+pub mod text;
+pub mod yaml;
+
+// Plugins, and what is kept for them.
+pub mod plugin;
+pub mod sandbox;
+pub mod store;
+
+// The cluster and the disk.
+pub mod api;
+pub mod apply;
+pub mod events;
+pub mod loader;
+pub mod metrics;
+
+// Wiring.
+pub mod admin;
+pub mod cli;
+pub mod controller;

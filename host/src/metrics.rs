@@ -1,0 +1,196 @@
+//! Prometheus metrics. Their labels name plugins and kinds, never an object.
+//!
+//! The encoder does not escape label values, so each comes from text that has been checked.
+
+use std::time::Duration;
+
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::{Metric, Registry},
+};
+
+use crate::object::Kind;
+
+type Labels = Vec<(&'static str, String)>;
+
+/// A live plugin at the moment of a scrape.
+#[derive(Debug)]
+pub struct PluginSample {
+    /// Its name.
+    pub name: String,
+    /// Its version.
+    pub version: String,
+    /// The digest of its component.
+    pub digest: String,
+    /// How many objects are kept for it.
+    pub followers: usize,
+    /// How many of them are waiting or in progress.
+    pub queued: usize,
+}
+
+/// The counters of one host.
+#[derive(Debug)]
+pub struct Metrics {
+    wakeups: Counter,
+    reactions: Family<Labels, Counter>,
+    writes: Family<Labels, Counter>,
+    calls: Family<Labels, Histogram, fn() -> Histogram>,
+    call_failures: Family<Labels, Counter>,
+    plugin_loads: Family<Labels, Counter>,
+    plugin_faults: Gauge,
+    lists: Family<Labels, Counter>,
+    failing_watches: Family<Labels, Gauge>,
+    events: Family<Labels, Counter>,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        Self {
+            wakeups: Counter::default(),
+            reactions: Family::default(),
+            writes: Family::default(),
+            calls: Family::new_with_constructor(|| {
+                Histogram::new(exponential_buckets(0.000_1, 4.0, 8))
+            }),
+            call_failures: Family::default(),
+            plugin_loads: Family::default(),
+            plugin_faults: Gauge::default(),
+            lists: Family::default(),
+            failing_watches: Family::default(),
+            events: Family::default(),
+        }
+    }
+}
+
+impl Metrics {
+    /// Counts the followers that a changed input has queued.
+    pub fn wakeups(&self, count: usize) {
+        self.wakeups.inc_by(count as u64);
+    }
+
+    /// Counts a finished reaction.
+    pub fn reaction(&self, plugin: &str, outcome: &str) {
+        self.reactions.get_or_create(&labels([("plugin", plugin), ("outcome", outcome)])).inc();
+    }
+
+    /// Counts a request that changed something.
+    pub fn write(&self, plugin: &str) {
+        self.writes.get_or_create(&labels([("plugin", plugin)])).inc();
+    }
+
+    /// Times a call of a guest.
+    pub fn call(&self, plugin: &str, export: &str, took: Duration) {
+        self.calls
+            .get_or_create(&labels([("plugin", plugin), ("export", export)]))
+            .observe(took.as_secs_f64());
+    }
+
+    /// Counts a call that gave no result.
+    pub fn call_failure(&self, plugin: &str, cause: &str) {
+        self.call_failures.get_or_create(&labels([("plugin", plugin), ("cause", cause)])).inc();
+    }
+
+    /// Counts a version or configuration going live.
+    pub fn plugin_load(&self, plugin: &str) {
+        self.plugin_loads.get_or_create(&labels([("plugin", plugin)])).inc();
+    }
+
+    /// Sets how many files in the plugins directory are at fault.
+    pub fn plugin_faults(&self, count: usize) {
+        self.plugin_faults.set(gauge_value(count));
+    }
+
+    /// Counts a finished list.
+    pub fn list(&self, kind: &Kind) {
+        self.lists.get_or_create(&kind_labels(kind)).inc();
+    }
+
+    /// The number of watches of `kind` that are failing.
+    pub fn failing_watches(&self, kind: &Kind) -> Gauge {
+        self.failing_watches.get_or_create_owned(&kind_labels(kind))
+    }
+
+    /// Counts an Event by what became of it.
+    pub fn event(&self, result: &str) {
+        self.events.get_or_create(&labels([("result", result)])).inc();
+    }
+
+    /// All metrics in the OpenMetrics text format.
+    pub fn render(&self, plugins: &[PluginSample]) -> Result<String, std::fmt::Error> {
+        let [info, followers, queued] = std::array::from_fn(|_| Family::<Labels, Gauge>::default());
+        for plugin in plugins {
+            let identity = [
+                ("plugin", &*plugin.name),
+                ("version", &plugin.version),
+                ("digest", &plugin.digest),
+            ];
+            info.get_or_create(&labels(identity)).set(1);
+            followers.get_or_create(&labels([identity[0]])).set(gauge_value(plugin.followers));
+            queued.get_or_create(&labels([identity[0]])).set(gauge_value(plugin.queued));
+        }
+
+        let mut registry = Registry::default();
+        let own = registry.sub_registry_with_prefix("tagwire");
+        add(own, "plugin_info", "The live plugins", &info);
+        add(own, "plugin_loads", "Versions and configurations that went live", &self.plugin_loads);
+        add(own, "plugin_faults", "Plugin files that are refused at present", &self.plugin_faults);
+        add(
+            own,
+            "plugin_call_seconds",
+            "Calls of a guest, waiting for a turn included",
+            &self.calls,
+        );
+        add(own, "plugin_call_failures", "Calls that gave no usable result", &self.call_failures);
+        add(own, "followers", "Objects kept for a plugin", &followers);
+        add(own, "queue_depth", "Objects waiting or in progress", &queued);
+        add(own, "wakeups", "Objects queued because an input changed", &self.wakeups);
+        add(own, "reactions", "Finished reactions", &self.reactions);
+        add(own, "writes", "Requests that changed something, Events aside", &self.writes);
+        add(own, "events", "Events, by what became of them", &self.events);
+        add(own, "lists", "Finished lists of a kind", &self.lists);
+        add(
+            own,
+            "watches_failing",
+            "Watches that cannot list or watch at present",
+            &self.failing_watches,
+        );
+        if let Some(bytes) = resident_bytes() {
+            let resident = <Gauge>::default();
+            resident.set(bytes);
+            add(&mut registry, "process_resident_memory_bytes", "Resident memory", &resident);
+        }
+
+        let mut text = String::new();
+        encode(&mut text, &registry)?;
+        Ok(text)
+    }
+}
+
+fn add(registry: &mut Registry, name: &str, help: &str, metric: &(impl Metric + Clone)) {
+    registry.register(name, help, metric.clone());
+}
+
+fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
+    pairs.into_iter().map(|(name, value)| (name, value.to_owned())).collect()
+}
+
+fn kind_labels(kind: &Kind) -> Labels {
+    labels([("group", kind.group()), ("kind", kind.name())])
+}
+
+fn gauge_value(count: usize) -> i64 {
+    count.try_into().unwrap_or(i64::MAX)
+}
+
+fn resident_bytes() -> Option<i64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kibibytes =
+        status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"))?;
+    Some(kibibytes.trim().parse::<i64>().ok()? * 1024)
+}

@@ -1,0 +1,130 @@
+//! Kinds, and where the API server serves them.
+
+use std::{fmt, sync::Arc};
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+
+use crate::text::is_dns_label;
+
+const NOT_IN_A_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+
+/// An `apiVersion` and a `kind`, both safe in a URL, in JSON and in a metric's label.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[serde(try_from = "TypeMeta")]
+pub struct Kind(Arc<TypeMeta>);
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct TypeMeta {
+    api_version: String,
+    kind: String,
+}
+
+/// An `apiVersion` or a `kind` that no API server could serve.
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidKind {
+    /// The `apiVersion` is at fault.
+    #[error("{0:?} is not an apiVersion, such as `v1` or `apps/v1`")]
+    ApiVersion(String),
+    /// The `kind` is at fault.
+    #[error("{0:?} is not a kind, such as `ConfigMap`")]
+    Name(String),
+}
+
+impl Kind {
+    /// Checks both parts.
+    pub fn new(api_version: &str, kind: &str) -> Result<Self, InvalidKind> {
+        TypeMeta { api_version: api_version.to_owned(), kind: kind.to_owned() }.try_into()
+    }
+
+    /// OpenShift's ImageStream, the one kind whose content the host understands.
+    pub fn image_stream() -> Self {
+        let (api_version, kind) = ("image.openshift.io/v1".to_owned(), "ImageStream".to_owned());
+        Self(Arc::new(TypeMeta { api_version, kind }))
+    }
+
+    /// Such as `apps/v1`.
+    pub fn api_version(&self) -> &str {
+        &self.0.api_version
+    }
+
+    /// Such as `apps`; empty for the core group.
+    pub fn group(&self) -> &str {
+        self.api_version().split_once('/').map_or("", |(group, _)| group)
+    }
+
+    /// Such as `ConfigMap`.
+    pub fn name(&self) -> &str {
+        &self.0.kind
+    }
+
+    /// Whether both name the same objects, perhaps in different versions.
+    pub fn is_version_of(&self, other: &Self) -> bool {
+        self.group() == other.group() && self.name() == other.name()
+    }
+
+    /// The URL path of its group and version.
+    pub fn group_path(&self) -> String {
+        let root = if self.group().is_empty() { "api" } else { "apis" };
+        format!("/{root}/{}", self.api_version())
+    }
+}
+
+impl TryFrom<TypeMeta> for Kind {
+    type Error = InvalidKind;
+
+    fn try_from(meta: TypeMeta) -> Result<Self, InvalidKind> {
+        let is_api_version = match meta.api_version.split_once('/') {
+            Some((group, version)) => group.split('.').all(is_dns_label) && is_dns_label(version),
+            None => is_dns_label(&meta.api_version),
+        };
+        if !is_api_version {
+            Err(InvalidKind::ApiVersion(meta.api_version))
+        } else if !is_dns_label(&meta.kind.to_ascii_lowercase()) {
+            Err(InvalidKind::Name(meta.kind))
+        } else {
+            Ok(Self(Arc::new(meta)))
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.api_version(), self.name())
+    }
+}
+
+/// How the API server serves a kind.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Resource {
+    /// The kind.
+    pub kind: Kind,
+    /// Its name in URLs.
+    pub plural: String,
+    /// Whether its objects live in namespaces.
+    pub namespaced: bool,
+    /// Whether it has a `status` subresource.
+    pub has_status: bool,
+}
+
+impl Resource {
+    /// The URL path of its objects in `namespace`, or everywhere if that is empty.
+    pub fn collection_path(&self, namespace: &str) -> String {
+        let (group, plural) = (self.kind.group_path(), segment(&self.plural));
+        if self.namespaced && !namespace.is_empty() {
+            format!("{group}/namespaces/{}/{plural}", segment(namespace))
+        } else {
+            format!("{group}/{plural}")
+        }
+    }
+
+    /// The URL path of one object.
+    pub fn path(&self, namespace: &str, name: &str) -> String {
+        format!("{}/{}", self.collection_path(namespace), segment(name))
+    }
+}
+
+fn segment(text: &str) -> impl fmt::Display {
+    utf8_percent_encode(text, NOT_IN_A_SEGMENT)
+}

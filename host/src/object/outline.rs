@@ -1,0 +1,193 @@
+//! An object split into its members, which is as far as the host parses what it watches.
+
+use std::{
+    borrow::{Borrow, Cow},
+    collections::BTreeMap,
+    hash::{BuildHasher, Hash, Hasher, RandomState},
+    sync::{Arc, LazyLock},
+};
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{Key, Object, ObjectKey, Resource, Status};
+
+/// Seeded afresh in each process, so that nobody can craft a change that goes unnoticed.
+static FINGERPRINTS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+
+/// JSON that is not a Kubernetes object.
+#[derive(Debug, thiserror::Error)]
+pub enum Malformed {
+    /// It is not a JSON object, or its metadata has the wrong shape.
+    #[error("malformed object: {0}")]
+    Json(#[from] serde_json::Error),
+    /// It has no name.
+    #[error("malformed object: it has no metadata.name")]
+    Nameless,
+}
+
+/// A JSON string, borrowed unless it has escapes.
+#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl Borrow<str> for Text<'_> {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+type Members<'a> = BTreeMap<Text<'a>, &'a RawValue>;
+
+/// The members of an object and of its metadata, still as the server's own text.
+#[derive(Debug)]
+pub struct Outline<'a> {
+    resource: &'a Arc<Resource>,
+    key: Key,
+    uid: Text<'a>,
+    /// All but `apiVersion`, `kind` and `metadata`. Items of a list lack the first two.
+    body: Members<'a>,
+    /// All but `managedFields`.
+    metadata: Members<'a>,
+    labels: Members<'a>,
+    annotations: Members<'a>,
+}
+
+impl<'a> Outline<'a> {
+    /// Splits `json`, without building a tree.
+    pub fn parse(resource: &'a Arc<Resource>, json: &'a str) -> Result<Self, Malformed> {
+        let mut body: Members<'a> = serde_json::from_str(json)?;
+        let mut metadata: Members<'a> = member(&body, "metadata")?;
+        body.retain(|name, _| !matches!(&*name.0, "apiVersion" | "kind" | "metadata"));
+        metadata.remove("managedFields");
+
+        let key = ObjectKey {
+            kind: resource.kind.clone(),
+            namespace: member(&metadata, "namespace")?,
+            name: member(&metadata, "name")?,
+        };
+        if key.name.is_empty() {
+            return Err(Malformed::Nameless);
+        }
+        Ok(Self {
+            resource,
+            key: Arc::new(key),
+            uid: member(&metadata, "uid")?,
+            labels: member(&metadata, "labels")?,
+            annotations: member(&metadata, "annotations")?,
+            body,
+            metadata,
+        })
+    }
+
+    /// The object's kind, namespace and name.
+    pub fn key(&self) -> &Key {
+        &self.key
+    }
+
+    /// The members other than `apiVersion`, `kind` and `metadata`.
+    pub fn body(&self) -> impl Iterator<Item = (&str, &'a RawValue)> {
+        entries(&self.body)
+    }
+
+    /// One member of the body, decoded; its default if it is missing or null.
+    pub fn decode<T: Default + Deserialize<'a>>(&self, name: &str) -> serde_json::Result<T> {
+        member(&self.body, name)
+    }
+
+    /// One member of the metadata.
+    pub fn metadata(&self, name: &str) -> Option<&'a RawValue> {
+        self.metadata.get(name).copied()
+    }
+
+    /// The keys of the object's labels.
+    pub fn label_keys(&self) -> impl Iterator<Item = &str> {
+        entries(&self.labels).map(|(key, _)| key)
+    }
+
+    /// The object's labels.
+    pub fn labels(&self) -> BTreeMap<String, String> {
+        let label = |key: &str| Some((key.to_owned(), member(&self.labels, key).ok()?));
+        self.label_keys().filter_map(label).collect()
+    }
+
+    /// The keys of the object's annotations.
+    pub fn annotation_keys(&self) -> impl Iterator<Item = &str> {
+        entries(&self.annotations).map(|(key, _)| key)
+    }
+
+    /// One annotation; empty if it is missing.
+    pub fn annotation(&self, key: &str) -> String {
+        member(&self.annotations, key).unwrap_or_default()
+    }
+
+    /// Whether one of its owners is its controller.
+    pub fn is_controlled(&self) -> bool {
+        #[derive(Deserialize)]
+        struct Owner {
+            controller: Option<bool>,
+        }
+
+        let owners: Vec<Owner> = member(&self.metadata, "ownerReferences").unwrap_or_default();
+        owners.iter().any(|owner| owner.controller == Some(true))
+    }
+
+    /// Copies out what a plugin sees.
+    pub fn to_object(&self, with_status: bool) -> Object {
+        let body = || self.body().filter(|&(name, _)| with_status || name != "status");
+
+        let mut hasher = FINGERPRINTS.build_hasher();
+        // Without a status subresource, the generation moves with the status.
+        let is_content = |name: &str| !matches!(name, "resourceVersion" | "generation");
+        for (name, value) in
+            entries(&self.metadata).filter(|(name, _)| is_content(name)).chain(body())
+        {
+            (name, value.get()).hash(&mut hasher);
+        }
+
+        let kind = &self.resource.kind;
+        let mut json = format!(
+            r#"{{"apiVersion":"{}","kind":"{}","metadata":{{"#,
+            kind.api_version(),
+            kind.name()
+        );
+        append(&mut json, entries(&self.metadata));
+        json.push('}');
+        append(&mut json, body());
+        json.push('}');
+
+        Object {
+            key: Arc::clone(&self.key),
+            resource: Arc::clone(self.resource),
+            uid: self.uid.0.as_ref().into(),
+            json: json.as_str().into(),
+            status: match (with_status, self.body.contains_key("status")) {
+                (true, _) => Status::Shown,
+                (false, true) => Status::Hidden,
+                (false, false) => Status::Missing,
+            },
+            fingerprint: hasher.finish(),
+        }
+    }
+}
+
+fn entries<'m, 'a>(members: &'m Members<'a>) -> impl Iterator<Item = (&'m str, &'a RawValue)> {
+    members.iter().map(|(name, value)| (&*name.0, *value))
+}
+
+fn member<'a, T: Default + Deserialize<'a>>(
+    members: &Members<'a>,
+    name: &str,
+) -> serde_json::Result<T> {
+    let text = members.get(name).map_or("null", |value| value.get());
+    serde_json::from_str::<Option<T>>(text).map(Option::unwrap_or_default)
+}
+
+/// Adds members to the JSON object that `json` has left open.
+fn append<'m, 'a>(json: &mut String, members: impl Iterator<Item = (&'m str, &'a RawValue)>) {
+    for (name, value) in members {
+        if !json.ends_with('{') {
+            json.push(',');
+        }
+        json.extend([&serde_json::Value::from(name).to_string(), ":", value.get()]);
+    }
+}

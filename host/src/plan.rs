@@ -1,0 +1,176 @@
+//! What a reaction asks for, and the exact writes that this comes to. No I/O.
+
+mod diff;
+mod guard;
+mod options;
+
+use std::{fmt, time::Duration};
+
+use json_patch::jsonptr::PointerBuf;
+use serde::Deserialize;
+use serde_json::Value;
+
+pub use self::{
+    diff::{Claim, Diff, ImageChange, Operation, Part, Write},
+    guard::Guard,
+    options::{Meaning, Options},
+};
+use crate::{object::Kind, text};
+
+/// The longest message that the API server accepts in an Event.
+const MAX_MESSAGE_BYTES: usize = 1024;
+
+/// A plugin's answer to `react`, not yet checked.
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// What to do, in order.
+    pub steps: Vec<Step>,
+    /// When to react again at the latest.
+    pub run_again_after: Option<Duration>,
+}
+
+/// One step of a plan.
+#[derive(Debug)]
+pub enum Step {
+    /// A field of the object should have some value.
+    Edit(Edit, Options),
+    /// A request that does not patch the object.
+    Request(Request, Options),
+    /// An Event.
+    Event(Note),
+}
+
+/// The wanted state of one field.
+#[derive(Debug)]
+pub struct Edit {
+    /// The field.
+    pub path: PointerBuf,
+    /// Its wanted state.
+    pub want: Want,
+}
+
+/// What a field should hold.
+#[derive(Debug)]
+pub enum Want {
+    /// An image reference.
+    Image(String),
+    /// Any value.
+    Value(Value),
+    /// It should not exist.
+    Nothing,
+}
+
+/// A request in the object's namespace.
+#[derive(Clone, Debug, PartialEq)]
+#[expect(missing_docs, reason = "the fields are the arguments of the step in the WIT")]
+pub enum Request {
+    /// Creates an object.
+    Create { kind: Kind, object: Value },
+    /// Sends a JSON merge patch to another object.
+    Patch { kind: Kind, name: String, patch: Value },
+    /// Deletes another object.
+    Delete { kind: Kind, name: String, uid: Option<String> },
+    /// Posts to a subresource of the object.
+    Post { subresource: String, body: Value },
+}
+
+impl fmt::Display for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Create { kind, object } => match object["metadata"]["name"].as_str() {
+                Some(name) => write!(f, "create {} {name}", kind.name()),
+                None => write!(f, "create a {}", kind.name()),
+            },
+            Self::Patch { kind, name, .. } => write!(f, "patch {} {name}", kind.name()),
+            Self::Delete { kind, name, .. } => write!(f, "delete {} {name}", kind.name()),
+            Self::Post { subresource, .. } => write!(f, "post to {subresource}"),
+        }
+    }
+}
+
+/// The type of an Event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+pub enum Severity {
+    /// Things are as they should be.
+    Normal,
+    /// Somebody should look.
+    Warning,
+}
+
+/// Something to tell an object's owner: the content of an Event.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Note {
+    /// How much it matters.
+    pub severity: Severity,
+    /// One CamelCase word.
+    pub reason: Reason,
+    /// One printable line.
+    pub message: String,
+    /// The object that it is about, if not the one reacted to.
+    pub regarding: Option<Regarding>,
+}
+
+impl Note {
+    /// A note about the object reacted to. `message` may be any text.
+    pub fn new(severity: Severity, reason: Reason, message: &str) -> Self {
+        Self {
+            severity,
+            reason,
+            message: text::printable(message, MAX_MESSAGE_BYTES),
+            regarding: None,
+        }
+    }
+
+    /// One of the host's own Normal notes.
+    pub fn normal(reason: &'static str, message: &str) -> Self {
+        Self::new(Severity::Normal, Reason(reason.to_owned()), message)
+    }
+
+    /// One of the host's own Warnings.
+    pub fn warning(reason: &'static str, message: &str) -> Self {
+        Self::new(Severity::Warning, Reason(reason.to_owned()), message)
+    }
+
+    /// Nothing is wrong, but the object cannot move yet.
+    pub fn waiting(message: &str) -> Self {
+        Self::normal("Waiting", message)
+    }
+}
+
+/// The reason of an Event.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Reason(String);
+
+impl Reason {
+    /// The word.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for Reason {
+    type Error = String;
+
+    fn try_from(word: String) -> Result<Self, String> {
+        if text::is_token(&word) {
+            Ok(Self(word))
+        } else {
+            Err(format!("the reason {word:?} is not one CamelCase word"))
+        }
+    }
+}
+
+/// An object in the namespace of the one reacted to.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Regarding {
+    /// Its kind.
+    #[serde(flatten)]
+    pub kind: Kind,
+    /// Its name.
+    pub name: String,
+    /// Its uid, which `kubectl describe` finds Events by.
+    #[serde(default)]
+    pub uid: String,
+}

@@ -1,0 +1,154 @@
+//! A loaded plugin: a guest, what it says of itself, and what the operator allows it.
+
+mod config;
+mod description;
+mod grants;
+mod permit;
+
+use std::sync::Arc;
+
+use wasmtime::component::Component;
+
+pub use self::{
+    config::Config,
+    description::{Description, Handles, Reads, Starts},
+    grants::{Grants, MissingGrants},
+};
+use crate::{
+    input::Inputs,
+    object::{Object, Outline},
+    plan::{Diff, Note},
+    sandbox::{CallError, Circumstances, Collected, Digest, Guest, Sandbox, Unfit},
+};
+
+/// Where a plugin comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// Built into the host. It has the grants that it asks for.
+    Bundled,
+    /// The plugins directory. It has the grants in its `NAME.yaml`.
+    Directory,
+}
+
+/// Why a component does not start.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    /// It is not a plugin for this host.
+    #[error(transparent)]
+    Unfit(#[from] Unfit),
+    /// Its `describe` failed.
+    #[error("its `describe` failed: {0}")]
+    Describe(#[from] CallError),
+    /// Its description makes no sense.
+    #[error("its description is invalid: {0}")]
+    Description(String),
+    /// It needs more than it is granted.
+    #[error(transparent)]
+    Grants(#[from] MissingGrants),
+}
+
+/// Why a reaction gave nothing to apply.
+#[derive(Debug, thiserror::Error)]
+pub enum ReactError {
+    /// The call failed.
+    #[error(transparent)]
+    Call(#[from] CallError),
+    /// The plan oversteps the plugin's grants, or does not fit the object.
+    #[error("its plan was refused: {0}")]
+    Refused(String),
+}
+
+/// What a reaction comes to.
+#[derive(Debug)]
+pub struct Decision {
+    /// The checked plan, less what holds already.
+    pub diff: Diff,
+    /// Standing facts for the object's owner.
+    pub reports: Vec<Note>,
+    /// When to react again at the latest.
+    pub run_again_after: Option<std::time::Duration>,
+}
+
+/// One version of a plugin, under one configuration.
+#[derive(Clone)]
+pub struct Plugin {
+    /// What it says of itself.
+    pub description: Description,
+    /// The digest of its component.
+    pub digest: Digest,
+    /// Where it comes from.
+    pub origin: Origin,
+    /// What the operator says of it.
+    pub config: Config,
+    guest: Guest,
+}
+
+impl Plugin {
+    /// Tries a component once, and checks what it asks for against `config`.
+    pub async fn start(
+        sandbox: &Arc<Sandbox>,
+        component: &Component,
+        digest: Digest,
+        origin: Origin,
+        config: Config,
+    ) -> Result<Self, StartError> {
+        let guest = sandbox.prepare(component, &config.settings, config.limits)?;
+        let description =
+            Description::parse(&guest.describe().await?).map_err(StartError::Description)?;
+        let plugin = Self { description, digest, origin, config, guest };
+        plugin.grants().cover(&plugin.description)?;
+        Ok(plugin)
+    }
+
+    /// This version and its settings, with the permissions of `config`.
+    pub fn permitted_by(&self, config: Config) -> Result<Self, MissingGrants> {
+        let config =
+            Config { settings: self.config.settings.clone(), limits: self.config.limits, ..config };
+        let plugin = Self { config, ..self.clone() };
+        plugin.grants().cover(&plugin.description)?;
+        Ok(plugin)
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &Arc<str> {
+        &self.description.name
+    }
+
+    /// How it handles this object, if the object passes its filter and is within its namespaces.
+    pub fn handling(&self, object: &Outline<'_>) -> Option<&Handles> {
+        let handles = self.description.handling(&object.key().kind)?;
+        (self.config.allows(&object.key().namespace) && handles.passes(object)).then_some(handles)
+    }
+
+    /// Asks what `object` follows.
+    pub async fn index(
+        &self,
+        object: &Object,
+        circumstances: Circumstances,
+    ) -> Result<Collected, CallError> {
+        self.guest.index(object, circumstances).await
+    }
+
+    /// Asks for a plan, checks it, and compares it with the object.
+    pub async fn react(
+        &self,
+        object: &Object,
+        inputs: Arc<dyn Inputs>,
+        circumstances: Circumstances,
+    ) -> Result<Decision, ReactError> {
+        let readable = self.description.reads.iter().map(|reads| reads.kind.clone()).collect();
+        let Collected { plan, reports, .. } =
+            self.guest.react(object, inputs, readable, circumstances).await?;
+        permit::check(&plan.steps, object, self.name(), self.grants())
+            .map_err(ReactError::Refused)?;
+        let diff = Diff::new(plan.steps, object).map_err(ReactError::Refused)?;
+        Ok(Decision { diff, reports, run_again_after: plan.run_again_after })
+    }
+
+    fn grants(&self) -> &Grants {
+        match self.origin {
+            Origin::Bundled => &self.description.grants,
+            Origin::Directory => &self.config.grants,
+        }
+    }
+}

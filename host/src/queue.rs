@@ -1,0 +1,156 @@
+//! The work queue: one entry for each key, however often it is added.
+//!
+//! Keys leave by priority, and within a priority in the order that they came. A key is never
+//! handed out while it is in progress; adding it then earns it exactly one further run.
+
+mod schedule;
+
+use std::{hash::Hash, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::{sync::Notify, time::Instant};
+
+use self::schedule::Schedule;
+use crate::pace::Backoff;
+
+/// How soon a key is wanted, most urgent first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Priority {
+    /// Something has just changed.
+    Live,
+    /// A listed object whose triggers are not known yet. Until they are, no tag can wake it.
+    Indexing,
+    /// Catching up after a start, a list or a plugin swap.
+    Backlog,
+}
+
+/// How long a key waits after a failure.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Retry {
+    /// 1 s, doubling to 30 s.
+    #[default]
+    Steady,
+    /// Kubernetes' usual limiter: 5 ms, doubling to 1000 s, and 10 a second for the whole queue.
+    Eager,
+}
+
+impl Retry {
+    fn backoff(self) -> Backoff {
+        match self {
+            Self::Steady => Backoff::new(Duration::from_secs(1), Duration::from_secs(30)),
+            Self::Eager => Backoff::new(Duration::from_millis(5), Duration::from_secs(1000)),
+        }
+    }
+}
+
+/// A work queue with one consumer, which may have many jobs in progress.
+#[derive(Debug)]
+pub struct Queue<K> {
+    schedule: Mutex<Schedule<K>>,
+    changed: Notify,
+}
+
+impl<K: Clone + Eq + Hash> Queue<K> {
+    /// An empty queue.
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self { schedule: Mutex::new(Schedule::new()), changed: Notify::new() })
+    }
+
+    /// Adds a key, or raises its priority if it is waiting already.
+    pub fn add(&self, key: K, priority: Priority) {
+        self.change(|schedule| schedule.add(key, priority));
+    }
+
+    /// Adds a key after `delay`. Of two delays for one key, the one that ends first survives.
+    pub fn add_after(&self, key: K, priority: Priority, delay: Duration) {
+        self.change(|schedule| schedule.add_after(key, priority, delay, Instant::now()));
+    }
+
+    /// Drops the failure count and the delayed add of a key whose object is gone.
+    pub fn forget(&self, key: &K) {
+        self.schedule.lock().forget(key);
+    }
+
+    /// Whether the key is waiting or in progress. A delayed add does not count.
+    pub fn is_busy_with(&self, key: &K) -> bool {
+        self.schedule.lock().is_busy_with(key)
+    }
+
+    /// How many keys are waiting or in progress.
+    pub fn depth(&self) -> usize {
+        self.schedule.lock().depth()
+    }
+
+    /// Ignores all further adds. The keys that are waiting are still handed out.
+    pub fn close(&self) {
+        self.change(Schedule::close);
+    }
+
+    /// The next job, or `None` once the queue is closed and drained.
+    pub async fn next(self: &Arc<Self>) -> Option<Job<K>> {
+        loop {
+            let alarm = {
+                let mut schedule = self.schedule.lock();
+                if let Some((key, priority)) = schedule.take(Instant::now()) {
+                    let failures = schedule.failures(&key);
+                    return Some(Job { queue: Arc::clone(self), key, priority, failures });
+                }
+                if schedule.is_drained() {
+                    return None;
+                }
+                schedule.next_alarm()
+            };
+            match alarm {
+                Some(alarm) => _ = tokio::time::timeout_at(alarm, self.changed.notified()).await,
+                None => self.changed.notified().await,
+            }
+        }
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Schedule<K>)) {
+        change(&mut self.schedule.lock());
+        self.changed.notify_one();
+    }
+}
+
+/// A key in progress. It can be handed out again once this is dropped.
+#[derive(Debug)]
+pub struct Job<K: Clone + Eq + Hash> {
+    queue: Arc<Queue<K>>,
+    /// What to work on.
+    pub key: K,
+    /// The priority that it waited at.
+    pub priority: Priority,
+    /// How many times in a row it has failed.
+    pub failures: u32,
+}
+
+impl<K: Clone + Eq + Hash> Job<K> {
+    /// Clears the key's failure count, after a success or on giving up.
+    pub fn settle(&self) {
+        self.queue.schedule.lock().clear_failures(&self.key);
+    }
+
+    /// Counts a failure, and runs the key again after its back-off.
+    pub fn retry(&self, retry: Retry) {
+        self.queue.change(|schedule| {
+            schedule.retry(self.key.clone(), self.priority, retry, Instant::now());
+        });
+    }
+
+    /// Runs the key again after `delay`, without counting a failure.
+    pub fn again(&self, priority: Priority, delay: Duration) {
+        self.queue.add_after(self.key.clone(), priority, delay);
+    }
+}
+
+impl<K: Clone + Eq + Hash> Drop for Job<K> {
+    fn drop(&mut self) {
+        self.queue.change(|schedule| schedule.finish(&self.key));
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,159 @@
+//! The queue's bookkeeping, with no clock and no waiting.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    hash::Hash,
+    time::Duration,
+};
+
+use tokio::time::Instant;
+
+use super::{Priority, Retry};
+use crate::pace::TokenBucket;
+
+/// Keys in the order of their rank, and for equal ranks in the order that they came.
+#[derive(Debug)]
+struct Line<R, K> {
+    order: BTreeMap<(R, u64), K>,
+    places: HashMap<K, (R, u64)>,
+    arrivals: u64,
+}
+
+impl<R: Copy + Ord, K: Clone + Eq + Hash> Line<R, K> {
+    fn new() -> Self {
+        Self { order: BTreeMap::new(), places: HashMap::new(), arrivals: 0 }
+    }
+
+    /// A key that is in line already moves only to a better rank.
+    fn join(&mut self, key: K, rank: R) {
+        if self.places.get(&key).is_some_and(|&(current, _)| current <= rank) {
+            return;
+        }
+        self.leave(&key);
+        self.arrivals += 1;
+        self.places.insert(key.clone(), (rank, self.arrivals));
+        self.order.insert((rank, self.arrivals), key);
+    }
+
+    fn leave(&mut self, key: &K) {
+        if let Some(place) = self.places.remove(key) {
+            self.order.remove(&place);
+        }
+    }
+
+    fn first_rank(&self) -> Option<R> {
+        self.order.first_key_value().map(|(&(rank, _), _)| rank)
+    }
+
+    fn pop(&mut self) -> Option<(K, R)> {
+        let ((rank, _), key) = self.order.pop_first()?;
+        self.places.remove(&key);
+        if self.places.is_empty() {
+            // A start-up queues every object once; the room is not needed again.
+            self.places.shrink_to(64);
+        }
+        Some((key, rank))
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Schedule<K> {
+    waiting: Line<Priority, K>,
+    delayed: Line<(Instant, Priority), K>,
+    /// The keys in progress, each with the priority of the further run that it has earned.
+    running: HashMap<K, Option<Priority>>,
+    failures: HashMap<K, u32>,
+    eager_retries: TokenBucket,
+    closed: bool,
+}
+
+impl<K: Clone + Eq + Hash> Schedule<K> {
+    pub fn new() -> Self {
+        Self {
+            waiting: Line::new(),
+            delayed: Line::new(),
+            running: HashMap::new(),
+            failures: HashMap::new(),
+            eager_retries: TokenBucket::new(Duration::from_millis(100), 100),
+            closed: false,
+        }
+    }
+
+    pub fn add(&mut self, key: K, priority: Priority) {
+        if self.closed {
+            return;
+        }
+        match self.running.get_mut(&key) {
+            Some(again) => *again = Some(again.map_or(priority, |earned| earned.min(priority))),
+            None => self.waiting.join(key, priority),
+        }
+    }
+
+    pub fn add_after(&mut self, key: K, priority: Priority, delay: Duration, now: Instant) {
+        if delay.is_zero() {
+            self.add(key, priority);
+        } else if !self.closed {
+            self.delayed.join(key, (now + delay, priority));
+        }
+    }
+
+    pub fn retry(&mut self, key: K, priority: Priority, retry: Retry, now: Instant) {
+        let failures = self.failures.entry(key.clone()).or_default();
+        let mut delay = retry.backoff().delay(*failures);
+        *failures = failures.saturating_add(1);
+        if retry == Retry::Eager {
+            delay = delay.max(self.eager_retries.reserve(now));
+        }
+        self.add_after(key, priority, delay, now);
+    }
+
+    pub fn take(&mut self, now: Instant) -> Option<(K, Priority)> {
+        while self.next_alarm().is_some_and(|alarm| alarm <= now)
+            && let Some((key, (_, priority))) = self.delayed.pop()
+        {
+            self.add(key, priority);
+        }
+        let (key, priority) = self.waiting.pop()?;
+        self.running.insert(key.clone(), None);
+        Some((key, priority))
+    }
+
+    pub fn finish(&mut self, key: &K) {
+        if let Some((key, Some(priority))) = self.running.remove_entry(key) {
+            self.waiting.join(key, priority);
+        }
+    }
+
+    pub fn next_alarm(&self) -> Option<Instant> {
+        self.delayed.first_rank().map(|(alarm, _)| alarm)
+    }
+
+    pub fn failures(&self, key: &K) -> u32 {
+        self.failures.get(key).copied().unwrap_or_default()
+    }
+
+    pub fn clear_failures(&mut self, key: &K) {
+        self.failures.remove(key);
+    }
+
+    pub fn forget(&mut self, key: &K) {
+        self.clear_failures(key);
+        self.delayed.leave(key);
+    }
+
+    pub fn is_busy_with(&self, key: &K) -> bool {
+        self.waiting.places.contains_key(key) || self.running.contains_key(key)
+    }
+
+    pub fn depth(&self) -> usize {
+        self.waiting.places.len() + self.running.len()
+    }
+
+    pub fn close(&mut self) {
+        self.closed = true;
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.closed && self.depth() == 0
+    }
+}

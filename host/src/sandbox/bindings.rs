@@ -1,0 +1,8 @@
+//! The host's side of the WIT.
+
+wasmtime::component::bindgen!({
+    path: "../wit",
+    // No import waits, but WASI's do, and that makes every export asynchronous.
+    imports: { default: trappable },
+    exports: { default: async },
+});

@@ -1,0 +1,207 @@
+//! Calling a prepared component.
+
+use std::{sync::Arc, task::Poll, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::{runtime::Handle, sync::Semaphore, time::Instant};
+use wasmtime::{Store, Trap};
+
+use super::{
+    Sandbox,
+    bindings::{PluginPre, tagwire::plugin::types::Failure},
+    call::{Call, Circumstances, Collected, Export, Misuse},
+    limits::{Exceeded, Limits},
+    output::Output,
+};
+use crate::{
+    input::Inputs,
+    object::{Kind, Object},
+    pace::TokenBucket,
+    text::printable,
+};
+
+/// How many calls of one plugin run at once. A call is pure computation and short, so two keep up
+/// with the API server, and a plugin whose every call hangs holds no more than that.
+const CONCURRENT_CALLS: usize = 2;
+
+/// How many calls of one plugin get their output logged: 10 a second, after a burst of 100.
+const LOGGED_OUTPUTS: TokenBucket = TokenBucket::new(Duration::from_millis(100), 100);
+const MAX_LOGGED_BYTES: usize = 4096;
+
+/// Why a call gave no result.
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    /// The plugin gave up for now.
+    #[error("{0}")]
+    Retryable(String),
+    /// The plugin gave up until something changes.
+    #[error("{0}")]
+    Permanent(String),
+    /// The plugin passed a limit.
+    #[error(transparent)]
+    Limit(Exceeded),
+    /// The plugin called an import wrongly.
+    #[error("it broke the contract: {0}")]
+    Misuse(String),
+    /// The plugin crashed.
+    #[error("it crashed: {0}")]
+    Trap(String),
+}
+
+/// A component with its settings and limits, ready to be called.
+#[derive(Clone)]
+pub struct Guest(Arc<Shared>);
+
+struct Shared {
+    sandbox: Arc<Sandbox>,
+    prepared: PluginPre<Call>,
+    settings: Arc<str>,
+    limits: Limits,
+    turns: Arc<Semaphore>,
+    logged_outputs: Mutex<TokenBucket>,
+}
+
+impl Guest {
+    pub(super) fn new(
+        sandbox: Arc<Sandbox>,
+        prepared: PluginPre<Call>,
+        settings: &serde_json::Value,
+        limits: Limits,
+    ) -> Self {
+        Self(Arc::new(Shared {
+            sandbox,
+            prepared,
+            settings: settings.to_string().into(),
+            limits,
+            turns: Arc::new(Semaphore::new(CONCURRENT_CALLS)),
+            logged_outputs: Mutex::new(LOGGED_OUTPUTS),
+        }))
+    }
+
+    /// Calls `describe`, which also proves that the exports have the right types.
+    pub async fn describe(&self) -> Result<String, CallError> {
+        Ok(self.call(Export::Describe, String::new(), Circumstances::now(0)).await?.0)
+    }
+
+    /// Calls `index`.
+    pub async fn index(
+        &self,
+        object: &Object,
+        circumstances: Circumstances,
+    ) -> Result<Collected, CallError> {
+        let export = Export::Index { object: Arc::clone(object.key()) };
+        Ok(self.call(export, object.json().to_owned(), circumstances).await?.1)
+    }
+
+    /// Calls `react`, which may read objects of the `readable` kinds.
+    pub async fn react(
+        &self,
+        object: &Object,
+        inputs: Arc<dyn Inputs>,
+        readable: Vec<Kind>,
+        circumstances: Circumstances,
+    ) -> Result<Collected, CallError> {
+        let export = Export::React { object: Arc::clone(object.key()), inputs, readable };
+        Ok(self.call(export, object.json().to_owned(), circumstances).await?.1)
+    }
+
+    async fn call(
+        &self,
+        export: Export,
+        object: String,
+        circumstances: Circumstances,
+    ) -> Result<(String, Collected), CallError> {
+        let shared = Arc::clone(&self.0);
+        let turn = Arc::clone(&shared.turns).acquire_owned().await;
+        let slot = Arc::clone(&shared.sandbox.slots).acquire_owned().await;
+
+        let output = Output::new(shared.limits.output);
+        let call =
+            Call::new(export, Arc::clone(&shared.settings), circumstances, shared.limits, &output);
+        let result = off_the_workers_if_slow(async move {
+            let _held = (turn, slot, shared.sandbox.ticker.ticking());
+            let result = tokio::time::timeout(shared.limits.time, shared.run(call, object)).await;
+            result.unwrap_or(Err(CallError::Limit(Exceeded::Time(shared.limits.time))))
+        })
+        .await;
+
+        let printed = output.text();
+        if !printed.is_empty() && self.0.logged_outputs.lock().try_take(Instant::now()) {
+            tracing::info!(output = %printable(&printed, MAX_LOGGED_BYTES), "the plugin printed");
+        }
+        result
+    }
+}
+
+impl Shared {
+    async fn run(&self, call: Call, object: String) -> Result<(String, Collected), CallError> {
+        let mut store = Store::new(&self.sandbox.engine, call);
+        store.limiter(|call| &mut call.memory);
+        store.set_hostcall_fuel(self.limits.plan_size.as_u64().try_into().unwrap_or(usize::MAX));
+        // Two ticks, since the first may come at once.
+        store.set_epoch_deadline(2);
+        store.epoch_deadline_async_yield_and_update(1);
+
+        let explain = |error| CallError::explain(&error, self.limits);
+        let instance = self.prepared.instantiate_async(&mut store).await.map_err(explain)?;
+        let reactor = instance.tagwire_plugin_reactor();
+        let description = match store.data().export {
+            Export::Describe => reactor
+                .call_describe(&mut store)
+                .await
+                .map_err(explain)?
+                .map_err(Failure::Permanent),
+            Export::Index { .. } => reactor
+                .call_index(&mut store, &object)
+                .await
+                .map_err(explain)?
+                .map(|()| String::new()),
+            Export::React { .. } => reactor
+                .call_react(&mut store, &object)
+                .await
+                .map_err(explain)?
+                .map(|()| String::new()),
+        }?;
+        Ok((description, store.into_data().collected))
+    }
+}
+
+/// Nearly every call ends within its first poll. One that does not is busy or asleep, and moves
+/// to a thread of its own, where it cannot hold up the tasks of the host or of other plugins.
+async fn off_the_workers_if_slow<T: Send + 'static>(
+    call: impl Future<Output = Result<T, CallError>> + Send + 'static,
+) -> Result<T, CallError> {
+    let mut call = Box::pin(call);
+    if let Poll::Ready(result) = futures::poll!(&mut call) {
+        return result;
+    }
+    let finished = tokio::task::spawn_blocking(move || Handle::current().block_on(call)).await;
+    finished.unwrap_or_else(|error| Err(CallError::Trap(error.to_string())))
+}
+
+impl From<Failure> for CallError {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Retryable(message) => Self::Retryable(message),
+            Failure::Permanent(message) => Self::Permanent(message),
+        }
+    }
+}
+
+impl CallError {
+    fn explain(error: &wasmtime::Error, limits: Limits) -> Self {
+        let message = format!("{error:#}");
+        if let Some(exceeded) = error.downcast_ref::<Exceeded>() {
+            Self::Limit(*exceeded)
+        } else if let Some(Misuse(message)) = error.downcast_ref() {
+            Self::Misuse(message.clone())
+        } else if error.downcast_ref() == Some(&Trap::UnreachableCodeReached) {
+            Self::Trap("it panicked or aborted; the host's log has what it printed".into())
+        } else if message.contains("fuel allocated for hostcalls") {
+            // wasmtime keeps the type of this error private.
+            Self::Limit(Exceeded::PlanSize(limits.plan_size))
+        } else {
+            Self::Trap(message)
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! What one call may use.
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use serde::{Deserialize, Deserializer, de::Error as _};
+use wasmtime::ResourceLimiter;
+
+/// The `limits` of a plugin's `NAME.yaml`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Limits {
+    /// The wall time of one call, sleeping included.
+    #[serde(deserialize_with = "duration")]
+    pub time: Duration,
+    /// The memories and tables of one instance together.
+    pub memory: ByteSize,
+    /// What one call writes to standard output and error.
+    pub output: ByteSize,
+    /// The triggers that one call names, or the inputs that it reads.
+    pub triggers: usize,
+    /// The steps and reports of one call.
+    pub steps: usize,
+    /// All the text that one call hands to the host.
+    pub plan_size: ByteSize,
+    /// The component's file.
+    pub file_size: ByteSize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            time: Duration::from_secs(1),
+            memory: ByteSize::mib(128),
+            output: ByteSize::kib(16),
+            triggers: 256,
+            steps: 256,
+            plan_size: ByteSize::mib(4),
+            file_size: ByteSize::mib(64),
+        }
+    }
+}
+
+fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    humantime::parse_duration(&text)
+        .map_err(|_| D::Error::custom(format!("{text:?} is not a duration, such as 500ms or 2s")))
+}
+
+/// A limit that was passed, named as `NAME.yaml` names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "each is a field of `Limits`")]
+pub enum Exceeded {
+    #[error("it ran for longer than {} (limits.time)", humantime::format_duration(*.0))]
+    Time(Duration),
+    #[error("it asked for more than {0} of memory (limits.memory)")]
+    Memory(ByteSize),
+    #[error("it printed more than {0} (limits.output)")]
+    Output(ByteSize),
+    #[error("it has more than {0} triggers and inputs (limits.triggers)")]
+    Triggers(usize),
+    #[error("it has more than {0} steps and reports (limits.steps)")]
+    Steps(usize),
+    #[error("it handed over more than {0} of text (limits.planSize)")]
+    PlanSize(ByteSize),
+    #[error("it is larger than {0} (limits.fileSize)")]
+    FileSize(ByteSize),
+}
+
+/// An amount of bytes that a call uses up.
+#[derive(Debug)]
+pub struct Budget {
+    left: u64,
+    exceeded: Exceeded,
+}
+
+impl Budget {
+    pub fn new(limit: ByteSize, exceeded: fn(ByteSize) -> Exceeded) -> Self {
+        Self { left: limit.as_u64(), exceeded: exceeded(limit) }
+    }
+
+    pub fn spend(&mut self, bytes: usize) -> Result<(), Exceeded> {
+        self.left = self.left.checked_sub(bytes as u64).ok_or(self.exceeded)?;
+        Ok(())
+    }
+}
+
+/// Sums over all memories and tables, and traps: a mere refusal would surface as a puzzling abort.
+impl ResourceLimiter for Budget {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.spend(desired.saturating_sub(current))?;
+        Ok(true)
+    }
+
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.spend(desired.saturating_sub(current).saturating_mul(size_of::<usize>()))?;
+        Ok(true)
+    }
+}

@@ -1,0 +1,273 @@
+//! The objects that one plugin follows.
+
+use std::{
+    collections::{HashMap, HashSet},
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+};
+
+use super::{ListId, index::TriggerIndex};
+use crate::{
+    input::Trigger,
+    object::{Key, Kind, Object},
+    plan::{Claim, Note},
+};
+
+/// The two calls that see an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// `index`.
+    Index,
+    /// `react`.
+    React,
+}
+
+impl Phase {
+    /// The export's name.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Index => "index",
+            Self::React => "react",
+        }
+    }
+}
+
+/// How an object compares with what was known of it.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Observed {
+    New,
+    Changed,
+    Same,
+}
+
+/// An object as a worker takes it up.
+#[derive(Debug)]
+pub struct Work {
+    /// The newest version.
+    pub object: Arc<Object>,
+    /// Whether this version has been through `index`.
+    pub is_indexed: bool,
+}
+
+#[derive(Debug, Default)]
+struct Record {
+    /// `None` once `index` has found no triggers. The record then only stops its reports repeating.
+    object: Option<Arc<Object>>,
+    fingerprint: u64,
+    is_indexed: bool,
+    seen_in: ListId,
+    /// The triggers from `index`. The index also holds what the last `react` read.
+    declared: Box<[Arc<Trigger>]>,
+    reported: Vec<(Phase, u64)>,
+    /// `None` until the first reaction.
+    claims: Option<Box<[Claim]>>,
+}
+
+/// One plugin's objects, and its part of the trigger index.
+#[derive(Debug, Default)]
+pub struct Followers {
+    records: HashMap<Key, Record>,
+    index: TriggerIndex,
+    hasher: RandomState,
+}
+
+impl Followers {
+    /// The objects that are kept.
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.records.iter().filter(|(_, record)| record.object.is_some()).map(|(key, _)| key)
+    }
+
+    /// The objects that `trigger` wakes.
+    pub fn following(&self, trigger: &Trigger) -> impl Iterator<Item = &Key> + use<'_> {
+        self.index.following(trigger)
+    }
+
+    /// The work on `key`, unless its object is gone or has no triggers.
+    pub fn work(&self, key: &Key) -> Option<Work> {
+        let record = self.records.get(key)?;
+        Some(Work { object: record.object.clone()?, is_indexed: record.is_indexed })
+    }
+
+    /// Takes in what `index` said of `object`, and returns the reports that are new.
+    /// `None` means that the object has changed since, and is queued again.
+    pub fn indexed(
+        &mut self,
+        object: &Object,
+        triggers: Option<HashSet<Trigger>>,
+        reports: Vec<Note>,
+    ) -> Option<Vec<Note>> {
+        let key = object.key();
+        let record = self
+            .records
+            .get_mut(key)
+            .filter(|record| record.fingerprint == object.fingerprint())?;
+        record.is_indexed = true;
+        if let Some(triggers) = triggers {
+            record.declared =
+                triggers.into_iter().map(|trigger| self.index.add(key, trigger)).collect();
+        } else if reports.is_empty() {
+            self.remove(key);
+        } else {
+            (record.object, record.claims, record.declared) = Default::default();
+            self.index.retain(key, |_| false);
+        }
+        Some(self.new_reports(object, Phase::Index, reports))
+    }
+
+    /// Makes `key` follow something that a reaction is about to read.
+    pub fn subscribe(&mut self, key: &Key, trigger: Trigger) {
+        if self.records.contains_key(key) {
+            self.index.add(key, trigger);
+        }
+    }
+
+    /// Ends the subscriptions that neither `index` named nor the last reaction `read`.
+    pub fn keep_subscriptions(&mut self, key: &Key, read: &HashSet<Trigger>) {
+        let declared = self.records.get(key).map_or(&[][..], |record| &record.declared);
+        self.index.retain(key, |trigger| {
+            read.contains(trigger) || declared.iter().any(|own| **own == *trigger)
+        });
+    }
+
+    /// Notes what stands for `object` now, and returns the part that did not stand before.
+    pub fn new_reports(
+        &mut self,
+        object: &Object,
+        phase: Phase,
+        mut reports: Vec<Note>,
+    ) -> Vec<Note> {
+        let Some(record) = self.records.get_mut(object.key()) else { return Vec::new() };
+        let before: Vec<_> = record.reported.extract_if(.., |(other, _)| *other == phase).collect();
+        reports.retain(|note| {
+            let report = (phase, self.hasher.hash_one((object.uid(), note)));
+            record.reported.push(report);
+            !before.contains(&report)
+        });
+        reports
+    }
+
+    /// Notes the fields that the plugin wants something of.
+    pub fn claim(&mut self, key: &Key, claims: &[Claim]) {
+        if let Some(record) = self.records.get_mut(key) {
+            record.claims = Some(claims.into());
+        }
+    }
+
+    /// The last claims on `key`, or `None` before its first reaction.
+    pub(super) fn claims(&self, key: &Key) -> Option<&[Claim]> {
+        self.records.get(key)?.claims.as_deref()
+    }
+
+    /// Whether `object` has taken the name of one that is kept.
+    pub(super) fn is_namesake(&self, object: &Object) -> bool {
+        self.work(object.key()).is_some_and(|known| known.object.uid() != object.uid())
+    }
+
+    pub(super) fn observe(&mut self, object: Arc<Object>, list: ListId) -> Observed {
+        let is_known = self.records.contains_key(object.key());
+        let record = self.records.entry(Arc::clone(object.key())).or_default();
+        record.seen_in = list;
+        let observed = if !is_known {
+            Observed::New
+        } else if record.fingerprint != object.fingerprint() {
+            Observed::Changed
+        } else if record.object.is_some() {
+            // Still stored, since a guard needs the newest generation.
+            record.object = Some(object);
+            return Observed::Same;
+        } else if record.is_indexed {
+            return Observed::Same;
+        } else {
+            Observed::New
+        };
+        (record.fingerprint, record.is_indexed, record.object) =
+            (object.fingerprint(), false, Some(object));
+        observed
+    }
+
+    pub(super) fn remove(&mut self, key: &Key) -> bool {
+        self.index.retain(key, |_| false);
+        self.records.remove(key).is_some()
+    }
+
+    pub(super) fn unseen_in(&self, list: ListId, kind: &Kind) -> impl Iterator<Item = Key> {
+        let unseen = self
+            .records
+            .iter()
+            .filter(move |(key, record)| record.seen_in < list && key.kind == *kind);
+        unseen.map(|(key, _)| Arc::clone(key))
+    }
+
+    /// Forgets what `index` said, for a new version of the plugin. Returns every key on record.
+    pub(super) fn unindex(&mut self) -> Vec<Key> {
+        self.records.values_mut().for_each(|record| record.is_indexed = false);
+        self.records.keys().cloned().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{object::tests::object, store::index::tests::tag};
+
+    fn version(number: u8) -> Arc<Object> {
+        Arc::new(object(&json!({"spec": {"version": number}})))
+    }
+
+    fn follows(followers: &Followers, name: &str) -> bool {
+        followers.following(&tag(name)).next().is_some()
+    }
+
+    #[test]
+    fn reads_join_the_declared_triggers_until_a_reaction_stops_making_them() {
+        let (mut followers, web) = (Followers::default(), version(1));
+        followers.observe(Arc::clone(&web), ListId(1));
+        followers.indexed(&web, Some([tag("declared")].into()), vec![]);
+        followers.subscribe(web.key(), tag("old"));
+        followers.subscribe(web.key(), tag("new"));
+        followers.keep_subscriptions(web.key(), &[tag("new")].into());
+        assert_eq!(
+            ["declared", "old", "new"].map(|name| follows(&followers, name)),
+            [true, false, true]
+        );
+
+        followers.remove(web.key());
+        followers.subscribe(web.key(), tag("old"));
+        assert_eq!(["declared", "old", "new"].map(|name| follows(&followers, name)), [false; 3]);
+    }
+
+    #[test]
+    fn an_object_that_loses_its_triggers_is_dropped() {
+        let mut followers = Followers::default();
+        followers.observe(version(1), ListId(1));
+        followers.indexed(&version(1), Some([tag("a")].into()), vec![]);
+        assert_eq!(followers.observe(version(2), ListId(1)), Observed::Changed);
+        followers.indexed(&version(2), None, vec![]);
+        assert!(followers.records.is_empty() && !follows(&followers, "a"));
+    }
+
+    #[test]
+    fn the_index_of_an_overtaken_version_is_ignored() {
+        let mut followers = Followers::default();
+        followers.observe(version(1), ListId(1));
+        followers.observe(version(2), ListId(1));
+        assert_eq!(followers.indexed(&version(1), None, vec![]), None);
+        assert!(!followers.work(version(2).key()).unwrap().is_indexed);
+    }
+
+    #[test]
+    fn a_standing_fault_is_reported_once_and_its_object_is_not_kept() {
+        let (mut followers, fault) =
+            (Followers::default(), vec![Note::warning("Broken", "mend it")]);
+        followers.observe(version(1), ListId(1));
+        assert_eq!(followers.indexed(&version(1), None, fault.clone()), Some(fault.clone()));
+        assert_eq!(followers.keys().count(), 0);
+        assert_eq!(followers.observe(version(1), ListId(2)), Observed::Same);
+
+        followers.unindex();
+        assert_eq!(followers.observe(version(1), ListId(3)), Observed::New);
+        assert_eq!(followers.indexed(&version(1), None, fault), Some(vec![]));
+    }
+}

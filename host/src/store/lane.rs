@@ -1,0 +1,104 @@
+//! One plugin's share of the store. Each has a queue of its own, so none can hold up another.
+
+use std::sync::Arc;
+
+use super::{
+    ListId,
+    followers::{Followers, Observed},
+};
+use crate::{
+    input::Trigger,
+    object::{Key, Object},
+    plan::Claim,
+    plugin::Plugin,
+    queue::{Priority, Queue},
+};
+
+/// A live plugin, the objects that it follows, and its reaction queue.
+pub struct Lane {
+    /// The live version.
+    pub plugin: Arc<Plugin>,
+    /// Its objects.
+    pub followers: Followers,
+    /// The objects that it has work to do on.
+    pub queue: Arc<Queue<Key>>,
+}
+
+/// How one plugin's wishes for an object stand with another plugin.
+#[derive(Debug, Default)]
+pub struct Rivalry {
+    /// A field that the other wants to be different.
+    pub contested: Option<Box<str>>,
+    /// Whether the other is about to react, and that might start or end a contest.
+    pub is_open: bool,
+}
+
+impl Lane {
+    pub(super) fn new(plugin: Arc<Plugin>) -> Self {
+        Self { plugin, followers: Followers::default(), queue: Queue::new() }
+    }
+
+    /// Compares another plugin's `claims` on `key` with this one's.
+    pub fn rivalry(&self, key: &Key, claims: &[Claim]) -> Rivalry {
+        let own = self.followers.claims(key);
+        let differs = |claim: &&Claim| {
+            own.into_iter().flatten().any(|own| own.path == claim.path && own.value != claim.value)
+        };
+        let contested = claims.iter().find(differs).map(|claim| claim.path.clone());
+        let is_open = (own.is_none() || contested.is_some()) && self.queue.is_busy_with(key);
+        Rivalry { contested, is_open }
+    }
+
+    /// Queues every object behind the live changes.
+    pub fn wake_all(&self) {
+        self.followers.keys().for_each(|key| self.queue.add(Arc::clone(key), Priority::Backlog));
+    }
+
+    pub(super) fn wake(&self, trigger: &Trigger) -> usize {
+        let mut woken = 0;
+        for key in self.followers.following(trigger) {
+            self.queue.add(Arc::clone(key), Priority::Live);
+            woken += 1;
+        }
+        woken
+    }
+
+    pub(super) fn observe(&mut self, object: Arc<Object>, list: ListId, if_new: Priority) {
+        let key = Arc::clone(object.key());
+        if self.followers.is_namesake(&object) {
+            self.remove(&key);
+        }
+        match self.followers.observe(object, list) {
+            Observed::New => self.queue.add(key, if_new),
+            Observed::Changed => self.queue.add(key, Priority::Live),
+            Observed::Same => {}
+        }
+    }
+
+    pub(super) fn remove(&mut self, key: &Key) {
+        if self.followers.remove(key) {
+            self.queue.forget(key);
+        }
+    }
+
+    /// Keeps serving the objects that the new version would see just as the old one did.
+    /// The others come back with the next list.
+    pub(super) fn swap(&mut self, new: Arc<Plugin>) {
+        for key in self.followers.unindex() {
+            let is_seen_alike =
+                new.description.handling(&key.kind) == self.plugin.description.handling(&key.kind);
+            if is_seen_alike && new.config.allows(&key.namespace) {
+                self.queue.add(key, Priority::Indexing);
+            } else {
+                self.remove(&key);
+            }
+        }
+        self.plugin = new;
+    }
+}
+
+impl Drop for Lane {
+    fn drop(&mut self) {
+        self.queue.close();
+    }
+}

@@ -1,0 +1,121 @@
+//! Runs the `tagwire` binary against a local cluster, as an operator would.
+
+mod guests;
+mod host;
+mod namespace;
+
+pub mod manifests;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use tagwire_cluster::{Api, ControlPlane, wait_for};
+
+pub use crate::{
+    guests::{build_guest, workspace},
+    host::{Host, sum_of},
+    namespace::Namespace,
+};
+
+/// A cluster, a plugins directory and the binary to run.
+#[derive(Debug)]
+pub struct Rig {
+    /// The cluster, as its administrator.
+    pub api: Api,
+    /// How [`Self::command`] reaches the cluster.
+    pub kubeconfig: PathBuf,
+    /// The directory for `--plugins`.
+    pub plugins: PathBuf,
+    /// The directory for `--cache-dir`.
+    pub cache: PathBuf,
+    binary: PathBuf,
+    scratch: PathBuf,
+}
+
+impl Rig {
+    /// Sets up an empty plugins directory, which is removed with the control plane.
+    pub fn new(plane: &ControlPlane, binary: impl Into<PathBuf>) -> Result<Self> {
+        let scratch = plane.dir().to_owned();
+        let (plugins, cache) = (scratch.join("plugins"), scratch.join("cache"));
+        fs::create_dir(&plugins)?;
+        let kubeconfig = plane.kubeconfig().to_owned();
+        Ok(Self { api: plane.api(), kubeconfig, plugins, cache, binary: binary.into(), scratch })
+    }
+
+    /// Creates a namespace.
+    pub fn namespace(&self, name: &str) -> Result<Namespace> {
+        self.api.create("/api/v1/namespaces", &json!({"metadata": {"name": name}}))?;
+        Ok(Namespace::new(self.api.clone(), name))
+    }
+
+    /// Installs what `tagwire crds` prints.
+    pub fn install_own_crds(&self) -> Result<()> {
+        let output = Command::new(&self.binary).arg("crds").output()?;
+        ensure!(
+            output.status.success(),
+            "tagwire crds: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        let crds: Vec<Value> = serde_saphyr::from_slice_multiple(&output.stdout)?;
+        crds.iter().try_for_each(|crd| self.install_crd(crd))
+    }
+
+    /// Installs a CRD and waits until discovery lists it.
+    pub fn install_crd(&self, crd: &Value) -> Result<()> {
+        self.api.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd)?;
+        let text =
+            |pointer| crd.pointer(pointer).and_then(Value::as_str).context("an incomplete CRD");
+        let group = format!("/apis/{}/{}", text("/spec/group")?, text("/spec/versions/0/name")?);
+        let plural = text("/spec/names/plural")?;
+        wait_for("a CRD to be served", || {
+            self.api.get(&format!("{group}/{plural}")).ok()?;
+            self.api.get(&group).ok()?["resources"]
+                .as_array()?
+                .iter()
+                .any(|entry| entry["name"] == plural)
+                .then_some(())
+        })
+    }
+
+    /// Puts a file into the plugins directory, by a rename.
+    pub fn drop_in(&self, name: &str, content: impl AsRef<[u8]>) -> Result<()> {
+        let staged = self.scratch.join("staged");
+        fs::write(&staged, content)?;
+        Ok(fs::rename(staged, self.plugins.join(name))?)
+    }
+
+    /// `tagwire run` for this rig, with `flags` added.
+    pub fn command(&self, flags: &[&str]) -> Command {
+        let mut command = Command::new(&self.binary);
+        command
+            .args(["run", "--listen=127.0.0.1:0", "--log-format=json"])
+            .args(flags)
+            .current_dir(&self.scratch);
+        let paths: [(_, &Path); 3] = [
+            ("--kubeconfig", &self.kubeconfig),
+            ("--plugins", &self.plugins),
+            ("--cache-dir", &self.cache),
+        ];
+        for (flag, path) in paths {
+            command.arg(flag).arg(path);
+        }
+        command
+    }
+
+    /// Starts a host, without waiting for it to be ready.
+    pub fn spawn(&self, flags: &[&str]) -> Result<Host> {
+        Host::spawn(self.command(flags), &self.scratch)
+    }
+
+    /// Starts a host and waits until it is ready.
+    pub fn start(&self, flags: &[&str]) -> Result<Host> {
+        let host = self.spawn(flags)?;
+        host.wait_until_ready()?;
+        Ok(host)
+    }
+}

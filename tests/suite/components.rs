@@ -1,0 +1,4 @@
+//! Tables of cases, run through real components with no cluster.
+
+mod image_triggers;
+mod sandbox;

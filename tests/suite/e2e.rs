@@ -1,0 +1,10 @@
+//! The binary against a real etcd and kube-apiserver. Each test has a control plane of its own.
+
+mod command_line;
+mod following;
+mod guarded_writes;
+mod hostile_guests;
+mod plugin_steps;
+mod recovery;
+mod reloading;
+mod scheduling;

@@ -1,0 +1,5 @@
+//! The tests that need the built binary or real components. One crate, so that it links once.
+
+mod components;
+mod e2e;
+mod support;

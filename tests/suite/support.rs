@@ -1,0 +1,72 @@
+//! What the tests share.
+
+mod front;
+mod offline;
+mod probe;
+
+use std::{ops::Deref, path::PathBuf};
+
+use anyhow::Result;
+use tagwire_cluster::ControlPlane;
+use tagwire_rig::{Namespace, Rig, sum_of};
+
+pub use self::{
+    front::Front,
+    offline::{Offline, Outcome},
+    probe::{PROBE, numbered, probe_config, scripted},
+};
+
+pub const TAGWIRE: &str = env!("CARGO_BIN_EXE_tagwire");
+
+/// Shared by all tests, so that each component is compiled once.
+pub fn compile_cache() -> PathBuf {
+    PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("cache")
+}
+
+/// A control plane of the test's own, with the namespace `shop`.
+pub struct World {
+    pub rig: Rig,
+    pub shop: Namespace,
+    pub plane: ControlPlane,
+}
+
+impl World {
+    /// With the ImageStream CRD.
+    pub fn new() -> Result<Self> {
+        let world = Self::bare(&[])?;
+        world.install_own_crds()?;
+        Ok(world)
+    }
+
+    pub fn bare(api_server_flags: &[&str]) -> Result<Self> {
+        let plane = ControlPlane::start_with(api_server_flags)?;
+        let mut rig = Rig::new(&plane, TAGWIRE)?;
+        rig.cache = compile_cache();
+        Ok(Self { shop: rig.namespace("shop")?, rig, plane })
+    }
+
+    /// Makes the hosts that start from now on reach the API server through a [`Front`].
+    pub fn behind_a_front(&mut self) -> Result<Front> {
+        let front = Front::start(&self.plane)?;
+        front.kubeconfig.clone_into(&mut self.rig.kubeconfig);
+        Ok(front)
+    }
+
+    /// How many requests of this verb the API server itself has counted for a resource.
+    pub fn served(&self, verb: &str, resource: &str) -> Result<u64> {
+        let labels = [format!("verb=\"{verb}\""), format!(",resource=\"{resource}\"")];
+        Ok(sum_of(
+            &self.api.text("/metrics")?,
+            "apiserver_request_total",
+            &[&labels[0], &labels[1]],
+        ))
+    }
+}
+
+impl Deref for World {
+    type Target = Rig;
+
+    fn deref(&self) -> &Rig {
+        &self.rig
+    }
+}

@@ -1,0 +1,211 @@
+//! Runs a real component through the host's own sandbox, store and grant check, with no cluster.
+
+use std::{
+    sync::{Arc, LazyLock},
+    time::{Duration, SystemTime},
+};
+
+use serde_json::{Value, json};
+use tagwire::{
+    input::{Inputs, Query, Reading, StreamName, Trigger},
+    loader::BUNDLED,
+    object::{Kind, Outline, Resource},
+    plan::{Note, Operation, Options, Request},
+    plugin::{Config, Origin, Plugin, StartError},
+    queue::{Priority, Queue},
+    sandbox::{Cache, Circumstances, Compiler, Digest, Sandbox},
+    store::{CrossNamespace, Store, StreamPolicy},
+};
+use tagwire_rig::manifests::{IMAGE_STREAM, tag_history};
+use tokio::runtime::Runtime;
+
+use super::{TAGWIRE, compile_cache};
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+static SANDBOX: LazyLock<Arc<Sandbox>> = LazyLock::new(|| Sandbox::new().unwrap());
+
+/// A plugin, and the cluster that it is to believe in.
+#[derive(Clone)]
+pub struct Offline {
+    pub plugin: Arc<Plugin>,
+    pub circumstances: Circumstances,
+    others: Vec<Value>,
+}
+
+/// What came of one object.
+#[derive(Debug, Default)]
+pub struct Outcome {
+    /// The tags that `index` named, sorted; `None` if the object is not kept.
+    pub triggers: Option<Vec<String>>,
+    /// The object after each write.
+    pub writes: Vec<Value>,
+    /// The object in the end.
+    pub object: Value,
+    pub requests: Vec<(Request, Options)>,
+    /// Reports, and then Events.
+    pub notes: Vec<Note>,
+    pub run_again_after: Option<Duration>,
+    pub error: Option<String>,
+}
+
+impl Offline {
+    pub fn bundled(name: &str, yaml: &str) -> Result<Self, StartError> {
+        let (_, wasm) = BUNDLED.iter().find(|(own, _)| *own == name).unwrap();
+        Self::load(wasm, Origin::Bundled, yaml)
+    }
+
+    pub fn load(wasm: &[u8], origin: Origin, yaml: &str) -> Result<Self, StartError> {
+        let cache = Some(Cache::open(&compile_cache()).unwrap());
+        let compiler = Compiler { program: TAGWIRE.into(), timeout: Duration::from_mins(5), cache };
+        let (digest, config) = (Digest::of(wasm), Config::parse(yaml.as_bytes()).unwrap());
+        let plugin = RUNTIME.block_on(async {
+            let component = compiler.component(&SANDBOX, wasm, digest).await.unwrap();
+            Plugin::start(&SANDBOX, &component, digest, origin, config).await
+        })?;
+        let circumstances = Circumstances { now: SystemTime::UNIX_EPOCH, failed_attempts: 0 };
+        Ok(Self { plugin: Arc::new(plugin), circumstances, others: Vec::new() })
+    }
+
+    /// The same, with one more object in the cluster.
+    pub fn with(&self, object: Value) -> Self {
+        let mut copy = self.clone();
+        copy.others.push(object);
+        copy
+    }
+
+    /// The same, with the stream `[NAMESPACE/]NAME`, whose repository is `internal/NAME`.
+    pub fn with_stream(&self, name: &str, tags: &[(&str, &str)]) -> Self {
+        let (namespace, name) = name.split_once('/').unwrap_or(("shop", name));
+        let tags: Vec<_> = tags.iter().map(|(tag, image)| tag_history(tag, image)).collect();
+        let mut stream = IMAGE_STREAM.named(name);
+        stream["metadata"]["namespace"] = json!(namespace);
+        stream["status"] =
+            json!({"dockerImageRepository": format!("internal/{name}"), "tags": tags});
+        self.with(stream)
+    }
+
+    pub fn run(&self, object: &Value) -> Outcome {
+        let mut outcome = Outcome { object: in_shop(object), ..Outcome::default() };
+        outcome.error = RUNTIME
+            .block_on(self.index_and_react(&mut outcome))
+            .err()
+            .map(|error| format!("{error:?}: {error}"));
+        outcome
+    }
+
+    async fn index_and_react(
+        &self,
+        outcome: &mut Outcome,
+    ) -> Result<(), tagwire::plugin::ReactError> {
+        let (resource, json) = (resource(&outcome.object), outcome.object.to_string());
+        let outline = Outline::parse(&resource, &json).unwrap();
+        let Some(handles) = self.plugin.handling(&outline) else { return Ok(()) };
+        let object = outline.to_object(handles.status);
+
+        let indexed = self.plugin.index(&object, self.circumstances).await?;
+        outcome.notes = indexed.reports;
+        let Some(triggers) = indexed.triggers else { return Ok(()) };
+        outcome.triggers.insert(triggers.iter().map(describe).collect()).sort();
+
+        let decision =
+            self.plugin.react(&object, Arc::new(self.inputs()), self.circumstances).await?;
+        outcome.notes.extend(decision.reports);
+        outcome.run_again_after = decision.run_again_after;
+        for operation in decision.diff.operations {
+            match operation {
+                Operation::Write(write, _) => {
+                    json_patch::patch(&mut outcome.object, &write.patch).unwrap();
+                    outcome.writes.push(outcome.object.clone());
+                }
+                Operation::Request(request, options) => outcome.requests.push((request, options)),
+                Operation::Event(note) => outcome.notes.push(note),
+            }
+        }
+        Ok(())
+    }
+
+    fn inputs(&self) -> StoredInputs {
+        let policy = StreamPolicy { cross_namespace: CrossNamespace::Any, internal_registry: None };
+        let mut store = Store::new(Vec::new(), policy, Queue::new());
+        store.install(&[Arc::clone(&self.plugin)]);
+        let others: Vec<_> = self.others.iter().map(in_shop).collect();
+        for watch in store.watches() {
+            let list = store.begin_list();
+            for other in others.iter().filter(|other| resource(other).kind == watch.selection.kind)
+            {
+                let (resource, json) = (resource(other), other.to_string());
+                store.observe(
+                    &watch,
+                    &Outline::parse(&resource, &json).unwrap(),
+                    list,
+                    Priority::Live,
+                );
+            }
+            store.end_list(&watch, list);
+        }
+        StoredInputs { store, plugin: Arc::clone(&self.plugin), others }
+    }
+}
+
+impl Outcome {
+    /// Each note as `SEVERITY REASON: MESSAGE`.
+    pub fn lines(&self) -> Vec<String> {
+        self.notes
+            .iter()
+            .map(|note| format!("{:?} {}: {}", note.severity, note.reason.as_str(), note.message))
+            .collect()
+    }
+
+    /// Checks that the call succeeded, and that each note contains its counterpart in `expected`.
+    #[track_caller]
+    pub fn assert_notes(&self, expected: &[&str], case: impl std::fmt::Display) {
+        assert_eq!(self.error, None, "{case}");
+        let lines = self.lines();
+        let agree = lines.len() == expected.len()
+            && lines.iter().zip(expected).all(|(line, part)| line.contains(part));
+        assert!(agree, "{case}: expected {expected:?}, got {lines:#?}");
+    }
+}
+
+struct StoredInputs {
+    store: Store,
+    plugin: Arc<Plugin>,
+    others: Vec<Value>,
+}
+
+impl Inputs for StoredInputs {
+    fn read(&self, query: &Query) -> Reading {
+        self.store.read(&self.plugin, "shop", query).unwrap_or_else(|| {
+            let is_asked_for = |other: &&Value| {
+                *query
+                    == Query::Object(
+                        resource(other).kind.clone(),
+                        other["metadata"]["name"].as_str().unwrap().into(),
+                    )
+            };
+            let found = self.others.iter().find(is_asked_for);
+            found.map_or(Reading::Absent("no such object".into()), |other| {
+                Reading::Present(other.to_string())
+            })
+        })
+    }
+}
+
+fn in_shop(object: &Value) -> Value {
+    let mut placed = json!({"metadata": {"namespace": "shop", "uid": format!("uid-of-{}", object["metadata"]["name"].as_str().unwrap())}});
+    json_patch::merge(&mut placed, object);
+    placed
+}
+
+fn resource(object: &Value) -> Arc<Resource> {
+    let kind: Kind = serde::Deserialize::deserialize(object).unwrap();
+    Arc::new(Resource { kind, plural: String::new(), namespaced: true, has_status: true })
+}
+
+fn describe(trigger: &Trigger) -> String {
+    let Trigger::Tag(tag) = trigger else { panic!("`index` cannot name {trigger:?}") };
+    match &tag.stream {
+        StreamName::Object(namespace, name) => format!("{namespace}/{name}:{}", tag.tag),
+        StreamName::Repository(repository) => format!("{repository}:{}", tag.tag),
+    }
+}

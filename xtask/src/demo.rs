@@ -1,0 +1,102 @@
+//! `cargo xtask demo`.
+
+use anyhow::Result;
+use serde_json::json;
+use tagwire_cluster::ControlPlane;
+use tagwire_rig::{
+    Namespace, Rig, build_guest,
+    manifests::{CRON_JOB, DEPLOYMENT, Kind, STATEFUL_SET},
+};
+
+use crate::toolchain;
+
+const WORKLOADS: [(Kind<'_>, &str); 3] =
+    [(DEPLOYMENT, "web"), (STATEFUL_SET, "cart"), (CRON_JOB, "report")];
+const PROXY: &str = "registry.example/proxy:2.7";
+
+pub fn run(keep: bool) -> Result<()> {
+    step("Building tagwire and an example plugin. The first build takes several minutes.");
+    let (binary, sidecar) = (toolchain::build_host()?, build_guest("sidecar")?);
+
+    step("Starting etcd, kube-apiserver and tagwire on loopback");
+    let plane = ControlPlane::start()?;
+    let rig = Rig::new(&plane, binary)?;
+    rig.install_own_crds()?;
+    let mut host = rig.start(&[])?;
+
+    let shop = rig.namespace("shop")?;
+    follow_a_tag(&shop)?;
+
+    step(
+        "Dropping sidecar.wasm into the plugins directory; it keeps `proxy` containers up to date",
+    );
+    shop.move_tag("proxy:stable", PROXY)?;
+    rig.drop_in("sidecar.wasm", sidecar)?;
+    shop.wait_for_images(DEPLOYMENT, "web", &[&release(2), PROXY])?;
+    show(&shop)?;
+
+    step("The Events of Deployment web");
+    for image in [&release(1), &release(2), PROXY] {
+        let event = shop.wait_for_event("web", "ImageUpdated", image)?;
+        let text = |key| event[key].as_str().unwrap_or_default();
+        println!("    {:<28}{}", text("reportingComponent"), text("message"));
+    }
+
+    if keep {
+        step("Still running. Ctrl-C stops everything and removes its files.");
+        println!("    export KUBECONFIG={}", rig.kubeconfig.display());
+        println!("    plugins:  {}", rig.plugins.display());
+        println!("    metrics:  http://{}/metrics", host.address());
+        loop {
+            std::thread::park();
+        }
+    }
+    step("Cleaning up");
+    host.process.terminate().map(drop)
+}
+
+fn follow_a_tag(shop: &Namespace) -> Result<()> {
+    step("Creating three workloads whose `app` container follows the ImageStream tag app:prod");
+    shop.move_tag("app:prod", &release(1))?;
+    for (kind, name) in WORKLOADS {
+        let mut workload = kind.follower(name, &[("app", "app:prod")]);
+        if kind == DEPLOYMENT {
+            workload["metadata"]["labels"] = json!({"example.com/sidecar": "stable"});
+            workload["spec"] = kind.workload(name, &["app", "proxy"])["spec"].take();
+        }
+        shop.create(&workload)?;
+    }
+    show_once_on(shop, &release(1))?;
+
+    step(&format!("Moving app:prod to {}", release(2)));
+    shop.move_tag("app:prod", &release(2))?;
+    show_once_on(shop, &release(2))
+}
+
+fn show_once_on(shop: &Namespace, image: &str) -> Result<()> {
+    for (kind, name) in WORKLOADS {
+        shop.wait_until(kind, name, |object| {
+            tagwire_rig::manifests::images(object).iter().any(|own| own == image)
+        })?;
+    }
+    show(shop)
+}
+
+fn show(shop: &Namespace) -> Result<()> {
+    for (kind, name) in WORKLOADS {
+        println!(
+            "    {:<28}{}",
+            format!("{} {name}", kind.name),
+            shop.images(kind, name)?.join("  ")
+        );
+    }
+    Ok(())
+}
+
+fn release(number: u8) -> String {
+    format!("registry.example/app:1.{number}")
+}
+
+fn step(title: &str) {
+    println!("\n==> {title}");
+}

@@ -16,7 +16,7 @@ use crate::{
 pub enum Applied {
     /// Every step was taken.
     Done,
-    /// The object has changed or gone, or the plugin has been replaced. The rest was not sent.
+    /// The object, a tag or the plugin has changed, or the object is gone. The rest was not sent.
     Stale,
     /// The server gave an answer that the plugin takes as a reason to wait.
     Waiting(String),
@@ -31,6 +31,9 @@ pub enum Applied {
 pub trait Witness: Sync {
     /// Whether the plan may still be applied. Asked before each request.
     fn is_current(&self) -> bool;
+
+    /// Whether the API server still gives the tags that the plan was made from.
+    fn confirm_inputs(&self) -> impl Future<Output = Result<bool, ApiError>> + Send;
 
     /// A request has been carried out.
     fn wrote(&self);
@@ -121,7 +124,7 @@ struct Run<'a, W> {
     witness: &'a W,
     /// The version that the next step must find: the plan's own, or what its last write made of that.
     object: Arc<Object>,
-    /// Whether the server has shown, during this run, that the plan's version was the newest.
+    /// Whether [`Self::confirm`] has passed.
     is_confirmed: bool,
 }
 
@@ -139,7 +142,6 @@ impl<W: Witness> Run<'_, W> {
         {
             Ok(written) => {
                 self.object = Arc::new(self.object.parse_version(&written).map_err(garbled)?);
-                self.is_confirmed = true;
                 if !write.images.is_empty() {
                     self.witness.note(Note::normal("ImageUpdated", &format!("Set {write}")));
                 }
@@ -156,11 +158,7 @@ impl<W: Witness> Run<'_, W> {
     }
 
     async fn request(&mut self, request: &Request) -> Result<(), Setback> {
-        // No guard can ride on this request, so the object is looked at first.
-        if !self.is_confirmed && self.newest().await?.fingerprint() != self.object.fingerprint() {
-            return Err(Setback::Stale);
-        }
-        self.is_confirmed = true;
+        self.confirm().await?;
 
         let namespace = &self.object.key().namespace;
         let resource = async |kind| self.api.namespaced(kind).await.map_err(Setback::Detour);
@@ -187,6 +185,20 @@ impl<W: Witness> Run<'_, W> {
             return Err(Setback::Stale);
         }
         self.api.change(change, &path, body.into()).await.map(drop).map_err(Setback::Answer)
+    }
+
+    /// No guard can ride on a request, and a later plan cannot take it back as it can a patch. So
+    /// before the first one, the object and its tags are read afresh.
+    async fn confirm(&mut self) -> Result<(), Setback> {
+        if !self.is_confirmed {
+            let is_fresh = self.newest().await?.fingerprint() == self.object.fingerprint()
+                && self.witness.confirm_inputs().await.map_err(Setback::Detour)?;
+            if !is_fresh {
+                return Err(Setback::Stale);
+            }
+            self.is_confirmed = true;
+        }
+        Ok(())
     }
 
     async fn newest(&self) -> Result<Object, Setback> {

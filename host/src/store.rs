@@ -236,6 +236,11 @@ impl Store {
         self.lanes.values()
     }
 
+    /// All ImageStreams.
+    pub fn streams(&self) -> &Streams {
+        &self.streams
+    }
+
     /// The lane of the plugin with this name.
     pub fn lane(&self, name: &str) -> Option<&Lane> {
         self.lanes.get(name)

@@ -53,7 +53,8 @@ pub async fn run(controller: &Arc<Controller>, plugin: &str, job: &Job<Key>) {
 
     let span =
         tracing::error_span!("reaction", plugin = %plugin.name(), object = job.key.to_string());
-    let reaction = Reaction { controller, plugin, object: work.object, job };
+    let inputs = LiveInputs::new(controller, &plugin, &job.key);
+    let reaction = Reaction { controller, plugin, object: work.object, inputs, job };
     async {
         if (work.is_indexed || reaction.index().await) && reaction.has_inputs() {
             let outcome = reaction.react().await;
@@ -68,6 +69,7 @@ struct Reaction<'a> {
     controller: &'a Arc<Controller>,
     plugin: Arc<Plugin>,
     object: Arc<Object>,
+    inputs: Arc<LiveInputs>,
     job: &'a Job<Key>,
 }
 
@@ -136,7 +138,7 @@ impl Reaction<'_> {
     }
 
     async fn decide(&self) -> Result<Decision, Failure> {
-        let inputs = LiveInputs::new(self.controller, &self.plugin, &self.job.key);
+        let inputs = &self.inputs;
         let rounds = async {
             for _ in 0..MAX_ROUNDS {
                 let call = self.plugin.react(
@@ -254,10 +256,10 @@ impl Reaction<'_> {
         for note in notes {
             match note.severity {
                 Severity::Normal => {
-                    tracing::info!(reason = %note.reason.as_str(), "{}", note.message)
+                    tracing::info!(reason = %note.reason.as_str(), "{}", note.message);
                 }
                 Severity::Warning => {
-                    tracing::warn!(reason = %note.reason.as_str(), "{}", note.message)
+                    tracing::warn!(reason = %note.reason.as_str(), "{}", note.message);
                 }
             }
             self.note(note);
@@ -280,6 +282,10 @@ impl Reaction<'_> {
 impl Witness for Reaction<'_> {
     fn is_current(&self) -> bool {
         self.followers(|_| ()).is_some()
+    }
+
+    async fn confirm_inputs(&self) -> Result<bool, ApiError> {
+        self.inputs.confirm_tags().await
     }
 
     fn wrote(&self) {

@@ -146,7 +146,7 @@ impl Watch {
                     (list, is_listing) = (controller.store.lock().begin_list(), true);
                 }
                 Ok(Event::InitApply(object)) => {
-                    self.observe(&resource, &object, list, Priority::Indexing)
+                    self.observe(&resource, &object, list, Priority::Indexing);
                 }
                 Ok(Event::InitDone) => {
                     is_listing = false;
@@ -160,7 +160,7 @@ impl Watch {
                 }
                 // One cut connection is resumed. After anything more, only a list shows that all is well.
                 Err(ApiError::Unreachable(_)) if !is_listing && self.has_recovered() => {
-                    self.back_off().await
+                    self.back_off().await;
                 }
                 Err(error) => return Err(error),
             }

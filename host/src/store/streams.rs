@@ -104,12 +104,21 @@ impl Streams {
     }
 
     /// What an object in the namespace `reader` may know of a tag.
-    pub fn read(&self, StreamTag { stream, tag }: &StreamTag, reader: &str) -> Reading {
-        let found = match stream {
+    pub fn read(&self, tag: &StreamTag, reader: &str) -> Reading {
+        self.find(&tag.stream, reader)
+            .map_or_else(|reading| reading, |stream| resolve(stream, &tag.tag))
+    }
+
+    /// The stream that [`Self::read`] answers from.
+    pub fn source(&self, tag: &StreamTag, reader: &str) -> Option<Key> {
+        self.find(&tag.stream, reader).ok().map(|stream| Arc::clone(&stream.key))
+    }
+
+    fn find(&self, stream: &StreamName, reader: &str) -> Result<&Stream, Reading> {
+        match stream {
             StreamName::Object(namespace, name) => self.named(namespace, name, reader),
             StreamName::Repository(repository) => self.with_repository(repository, reader),
-        };
-        found.map_or_else(|reading| reading, |stream| resolve(stream, tag))
+        }
     }
 
     fn named(&self, namespace: &str, name: &str, reader: &str) -> Result<&Stream, Reading> {

@@ -10,7 +10,7 @@ use std::{
 };
 
 /// Each is a package, and a folder of `plugins/`.
-const BUNDLED: &[&str] = &["image-triggers"];
+const BUNDLED: &[&str] = &["build-config", "deployer", "deployment-config", "image-triggers"];
 const TARGET: &str = "wasm32-wasip2";
 
 fn main() {

@@ -1,10 +1,13 @@
 //! The binary against a real etcd and kube-apiserver. Each test has a control plane of its own.
 
+mod build_configs;
 mod command_line;
+mod deployment_configs;
 mod following;
 mod guarded_writes;
 mod hostile_guests;
 mod plugin_steps;
 mod recovery;
 mod reloading;
+mod rollouts;
 mod scheduling;

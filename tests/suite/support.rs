@@ -1,17 +1,22 @@
 //! What the tests share.
 
 mod front;
+mod instantiate;
 mod offline;
 mod probe;
+
+pub mod openshift;
 
 use std::{ops::Deref, path::PathBuf};
 
 use anyhow::Result;
+use axum::Router;
 use tagwire_cluster::ControlPlane;
 use tagwire_rig::{Namespace, Rig, sum_of};
 
 pub use self::{
     front::Front,
+    instantiate::{Fault, Instantiate},
     offline::{Offline, Outcome},
     probe::{PROBE, numbered, probe_config, scripted},
 };
@@ -47,7 +52,12 @@ impl World {
 
     /// Makes the hosts that start from now on reach the API server through a [`Front`].
     pub fn behind_a_front(&mut self) -> Result<Front> {
-        let front = Front::start(&self.plane)?;
+        self.behind_a_front_with(Router::new())
+    }
+
+    /// The same, with `stand_ins` served in place of the API server's own routes.
+    pub fn behind_a_front_with(&mut self, stand_ins: Router) -> Result<Front> {
+        let front = Front::start(&self.plane, stand_ins)?;
         front.kubeconfig.clone_into(&mut self.rig.kubeconfig);
         Ok(front)
     }

@@ -6,7 +6,7 @@ mod trigger;
 
 use serde::Deserialize;
 use tagwire_sdk::{
-    Description, Error, Inputs, Kind, Object, Plan, Reactor, Reference, Result, Starts, Triggers,
+    Description, Error, Inputs, Kind, Object, Plan, Reactor, Result, Starts, Triggers,
     WorkloadKind, report,
 };
 
@@ -50,16 +50,10 @@ impl Reactor for ImageTriggers {
 
     fn react(&self, object: &Object, inputs: &Inputs, plan: &mut Plan) -> Result<()> {
         for trigger in self.read(object).triggers {
-            let Some(tag) = inputs.stream_tag(&trigger.source).or_wait() else { continue };
-            let source = format!("ImageStreamTag {}", trigger.source);
-            // The host would refuse the whole plan, and with it the other triggers.
-            if let Err(fault) = tag.image.parse::<Reference>() {
-                let message =
-                    format!("{source} points at {:?}, which is no image: {fault}", tag.image);
-                report::warning("InvalidImage", &message);
-                continue;
+            if let Some(tag) = inputs.image_of(&trigger.source) {
+                plan.set_image(&trigger.image_path, &tag.image)
+                    .because(format!("ImageStreamTag {}", trigger.source));
             }
-            plan.set_image(&trigger.image_path, &tag.image).because(source);
         }
         Ok(())
     }

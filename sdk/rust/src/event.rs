@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::Object;
+use crate::Kind;
 
 /// The content of an Event.
 #[derive(Clone, Debug, Serialize)]
@@ -21,12 +21,12 @@ impl Event {
     }
 
     /// Puts the Event on another object of the same namespace instead.
-    pub fn regarding(self, other: &Object) -> Self {
+    pub fn regarding(self, kind: &Kind, name: &str, uid: &str) -> Self {
         let regarding = json!({
-            "apiVersion": other["apiVersion"],
-            "kind": other["kind"],
-            "name": other.name(),
-            "uid": other.uid(),
+            "apiVersion": kind.api_version(),
+            "kind": kind.name(),
+            "name": name,
+            "uid": uid,
         });
         Self { regarding: Some(regarding), ..self }
     }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use crate::{
-    Kind, Object,
+    Kind, Object, Reference,
     bindings::{host, to_json},
     report,
 };
@@ -25,6 +25,19 @@ impl Inputs {
                 host::inputs::stream_tag_by_repository(repository, &source.tag)
             }
         })
+    }
+
+    /// The tag, if it points at a valid image. Otherwise tells the object's owner why not.
+    ///
+    /// The host refuses a whole plan for one invalid image, so this keeps the other tags working.
+    pub fn image_of(&self, source: &StreamTag) -> Option<ResolvedTag> {
+        let tag = self.stream_tag(source).or_wait()?;
+        if let Err(fault) = tag.image.parse::<Reference>() {
+            let message = format!("{source} points at {:?}, which is no image: {fault}", tag.image);
+            report::warning("InvalidImage", &message);
+            return None;
+        }
+        Some(tag)
     }
 
     /// One object from the same namespace, of a kind that the description [`Reads`](crate::Reads).

@@ -7,10 +7,12 @@
 //! ```
 
 mod bindings;
+mod decode;
 mod description;
 mod error;
 mod event;
 mod inputs;
+mod name;
 mod object;
 mod path;
 mod plan;
@@ -25,10 +27,12 @@ pub use serde_json::{self, Value, json};
 pub use tagwire_reference::{InvalidReference, Reference};
 
 pub use crate::{
+    decode::decode,
     description::{Description, Grant, Handles, Kind, Reads, Retry, Starts, Verb},
     error::{Error, Result},
     event::Event,
     inputs::{Inputs, Reading, ResolvedTag, StreamTag},
+    name::derived_name,
     object::Object,
     path::Path,
     plan::Plan,

@@ -47,7 +47,7 @@ impl Plan {
     pub fn patch(&mut self, kind: &Kind, name: &str, patch: &Value) -> Step<'_> {
         let (kind, name, patch) = (kind.clone(), name.to_owned(), patch.to_string());
         Step::new(move |options| {
-            host::patch(kind.api_version(), kind.name(), &name, &patch, options)
+            host::patch(kind.api_version(), kind.name(), &name, &patch, options);
         })
     }
 

@@ -16,7 +16,9 @@ use axum::{
     body::{Body, to_bytes},
     extract::{Request, State},
     http::{StatusCode, header},
+    middleware::{Next, from_fn_with_state},
     response::{IntoResponse, Response},
+    routing::any,
 };
 use futures::{StreamExt, stream};
 use kube::config::Kubeconfig;
@@ -44,6 +46,7 @@ struct Shared {
 struct Trap {
     parts: Vec<String>,
     has_caught: AtomicBool,
+    discards: AtomicBool,
     released: CancellationToken,
 }
 
@@ -54,7 +57,7 @@ pub struct Hold {
 }
 
 impl Front {
-    pub fn start(plane: &ControlPlane) -> Result<Self> {
+    pub fn start(plane: &ControlPlane, stand_ins: Router) -> Result<Self> {
         let runtime = Runtime::new()?;
         let (shared, listener) = runtime.block_on(async {
             let mut config = kube::Config::try_from(Kubeconfig::read_from(plane.kubeconfig())?)?;
@@ -76,10 +79,11 @@ impl Front {
             "current-context": "front",
         });
         fs::write(&kubeconfig, content.to_string())?;
-        runtime.spawn(
-            axum::serve(listener, Router::new().fallback(forward).with_state(Arc::clone(&shared)))
-                .into_future(),
-        );
+        let upstream = any(forward).with_state(shared.upstream.clone());
+        let routes = stand_ins
+            .fallback_service(upstream)
+            .layer(from_fn_with_state(Arc::clone(&shared), interfere));
+        runtime.spawn(axum::serve(listener, routes).into_future());
         Ok(Self { kubeconfig, shared, _runtime: runtime })
     }
 
@@ -97,8 +101,12 @@ impl Front {
     /// Holds back the requests that contain all of `parts`.
     pub fn hold(&self, parts: &[&str]) -> Hold {
         let parts = parts.iter().map(|&part| part.to_owned()).collect();
-        let trap =
-            Arc::new(Trap { parts, has_caught: false.into(), released: CancellationToken::new() });
+        let trap = Arc::new(Trap {
+            parts,
+            has_caught: false.into(),
+            discards: false.into(),
+            released: CancellationToken::new(),
+        });
         self.shared.traps.lock().push(Arc::clone(&trap));
         Hold { _release: trap.released.clone().drop_guard(), trap }
     }
@@ -115,6 +123,11 @@ impl Front {
 }
 
 impl Hold {
+    /// Ends the hold, and loses what it has caught.
+    pub fn discard(self) {
+        self.trap.discards.store(true, Ordering::SeqCst);
+    }
+
     pub fn wait_for_a_catch(&self) -> Result<()> {
         wait_for(&format!("a request with {:?}", self.trap.parts), || {
             self.trap.has_caught.load(Ordering::SeqCst).then_some(())
@@ -122,12 +135,19 @@ impl Hold {
     }
 }
 
-async fn forward(State(shared): State<Arc<Shared>>, request: Request) -> Response {
-    let line = format!("{} {}", request.method(), request.uri());
+async fn forward(
+    State(upstream): State<kube::Client>,
+    request: Request,
+) -> Result<Response, StatusCode> {
     let (mut head, body) = request.into_parts();
-    let Ok(body) = to_bytes(body, usize::MAX).await else {
-        return StatusCode::BAD_REQUEST.into_response();
-    };
+    head.headers.remove(header::HOST);
+    let body = to_bytes(body, usize::MAX).await.map_err(|_| StatusCode::BAD_REQUEST)?;
+    let response = upstream.send(Request::from_parts(head, body.into())).await;
+    Ok(response.map_err(|_| StatusCode::BAD_GATEWAY)?.map(Body::new))
+}
+
+async fn interfere(State(shared): State<Arc<Shared>>, request: Request, next: Next) -> Response {
+    let line = format!("{} {}", request.method(), request.uri());
     // Before the request shows in the log, so that a test that has seen a watch can also cut it.
     let faults = || (shared.cut.lock().clone(), shared.silence.lock().clone());
     let (mut cut, mut silence) = faults();
@@ -140,14 +160,13 @@ async fn forward(State(shared): State<Arc<Shared>>, request: Request) -> Respons
     {
         trap.has_caught.store(true, Ordering::SeqCst);
         trap.released.cancelled().await;
+        if trap.discards.load(Ordering::SeqCst) {
+            return StatusCode::BAD_GATEWAY.into_response();
+        }
         (cut, silence) = faults();
     }
 
-    head.headers.remove(header::HOST);
-    let Ok(response) = shared.upstream.send(Request::from_parts(head, body.into())).await else {
-        return StatusCode::BAD_GATEWAY.into_response();
-    };
-    let response = response.map(Body::new);
+    let response = next.run(request).await;
     if !line.contains("watch=true") {
         return response;
     }

@@ -17,7 +17,7 @@ impl Reactor for Sidecar {
     fn react(&self, object: &Object, inputs: &Inputs, plan: &mut Plan) -> Result<()> {
         let source = StreamTag::new(&format!("proxy:{}", object.label(LABEL).unwrap_or_default()));
         if let Some(proxy) = object.pod_spec().and_then(|pod| pod.container("proxy"))
-            && let Some(tag) = inputs.stream_tag(&source).or_wait()
+            && let Some(tag) = inputs.image_of(&source)
         {
             plan.set_image(&proxy.image_path, &tag.image).because(source.to_string());
         }

@@ -128,7 +128,7 @@ fn act(action: &Action) -> Result<(), Failure> {
         }
         Action::Post(subresource, body) => plan::post(subresource, &body.to_string(), "{}"),
         Action::Event(reason, message) => {
-            plan::event(plan::Severity::Normal, reason, message, None)
+            plan::event(plan::Severity::Normal, reason, message, None);
         }
         Action::Warning(reason, message) => report::warning(reason, message),
         Action::RunAgainAfter(milliseconds) => plan::run_again_after(*milliseconds),

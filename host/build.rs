@@ -10,7 +10,15 @@ use std::{
 };
 
 /// Each is a package, and a folder of `plugins/`.
-const BUNDLED: &[&str] = &["build-config", "deployer", "deployment-config", "image-triggers"];
+const BUNDLED: &[&str] = &[
+    "build-config",
+    "deployer",
+    "deployment-config",
+    "follow",
+    "image-triggers",
+    "keel",
+    "stream-import",
+];
 const TARGET: &str = "wasm32-wasip2";
 
 fn main() {

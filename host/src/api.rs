@@ -54,6 +54,16 @@ impl ApiError {
         }
     }
 
+    /// Whether it will stand until somebody changes the cluster.
+    pub fn is_lasting(&self) -> bool {
+        matches!(
+            self,
+            Self::NotServed(_)
+                | Self::ClusterScoped(_)
+                | Self::Refused { code: 400 | 403..=405, .. }
+        )
+    }
+
     /// For an answer that failed to parse.
     pub fn garbled(error: impl std::error::Error) -> Self {
         Self::Garbled(printable(&error.to_string(), 512))
@@ -105,6 +115,11 @@ impl Api {
         let agent = HeaderValue::from_static(concat!("tagwire/", env!("CARGO_PKG_VERSION")));
         config.headers.push((header::USER_AGENT, agent));
         Ok(Self { client: config.try_into()?, resources: Arc::default() })
+    }
+
+    /// The namespace of the kubeconfig's context, or of the pod.
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
     }
 
     /// The JSON at `path`, or `None` for a 404.

@@ -2,7 +2,10 @@
 
 mod cluster;
 mod logging;
+mod registries;
 mod run;
+mod tag;
+mod values;
 
 use std::{
     io::{self, Read, Write},
@@ -10,6 +13,7 @@ use std::{
 };
 
 use clap::{Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{sandbox, text::printable};
 
@@ -33,6 +37,12 @@ enum Command {
     #[command(after_help = "Example:\n  tagwire crds | kubectl apply -f -")]
     Crds,
 
+    /// Point a tag of an ImageStream at an image, or at the image of another tag
+    #[command(
+        after_help = "Examples:\n  tagwire tag --scheduled ghcr.io/acme/web:main web:staging\n  tagwire tag web:staging web:prod"
+    )]
+    Tag(tag::Args),
+
     /// Compile the component on standard input. The host runs this; its output is private
     #[command(hide = true)]
     Compile,
@@ -42,8 +52,11 @@ impl Cli {
     /// Runs the command, and prints its error if it fails.
     pub fn run(self) -> ExitCode {
         let result = match self.command {
-            Command::Run(args) => run::run(*args),
+            Command::Run(args) => block_on(run::run(*args)),
             Command::Crds => print(CRDS.as_bytes()),
+            Command::Tag(args) => {
+                block_on(tag::run(&args)).and_then(|line| print(format!("{line}\n").as_bytes()))
+            }
             Command::Compile => compile(),
         };
         match result {
@@ -54,6 +67,26 @@ impl Cli {
             }
         }
     }
+}
+
+fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(command);
+    // Dropping it would wait for any guest that is still looping or asleep.
+    std::mem::forget(runtime);
+    result
+}
+
+/// Ends at SIGTERM or Ctrl-C. From this call on, neither kills the process.
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
 }
 
 fn compile() -> anyhow::Result<()> {

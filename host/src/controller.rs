@@ -2,6 +2,7 @@
 
 mod inputs;
 mod platform;
+mod polls;
 mod reaction;
 mod watches;
 
@@ -19,7 +20,7 @@ use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time::timeout};
 use tokio_util::task::TaskTracker;
 
-use self::watches::Watches;
+use self::{polls::Polls, watches::Watches};
 use crate::{
     api::Api,
     events::{self, Recorder},
@@ -29,7 +30,9 @@ use crate::{
     object::Key,
     plugin::Plugin,
     queue::Queue,
+    registry::Registries,
     store::{Lane, Store, StreamPolicy},
+    webhook::Push,
 };
 
 // A stop takes no longer than these together. What is left undone, the next start finds again.
@@ -52,6 +55,10 @@ pub struct Settings {
     pub resync: Duration,
     /// How long a watch's connection lasts.
     pub watch_timeout: Duration,
+    /// How often a registry is asked, unless a trigger chooses otherwise.
+    pub poll_interval: Duration,
+    /// The shortest interval that a trigger may choose.
+    pub poll_floor: Duration,
 }
 
 /// What the controller's tasks share.
@@ -60,6 +67,7 @@ pub struct Controller {
     api: Api,
     store: Mutex<Store>,
     sources: Arc<Queue<Trigger>>,
+    polls: Polls,
     /// `None` in a dry run, and once the controller has stopped.
     events: Mutex<Option<Recorder>>,
     metrics: Arc<Metrics>,
@@ -69,7 +77,12 @@ pub struct Controller {
 
 impl Controller {
     /// A controller that has not begun to watch.
-    pub fn new(settings: Settings, api: Api, metrics: Arc<Metrics>) -> Arc<Self> {
+    pub fn new(
+        settings: Settings,
+        api: Api,
+        registries: Arc<Registries>,
+        metrics: Arc<Metrics>,
+    ) -> Arc<Self> {
         let sources = Queue::new();
         let store =
             Store::new(settings.namespaces.clone(), settings.streams.clone(), Arc::clone(&sources));
@@ -78,6 +91,7 @@ impl Controller {
             api,
             store: Mutex::new(store),
             sources,
+            polls: Polls::new(registries),
             events: Mutex::new(None),
             metrics,
             workers: TaskTracker::new(),
@@ -90,6 +104,12 @@ impl Controller {
         self.is_ready.load(Ordering::Relaxed)
     }
 
+    /// Has whatever `push` may have changed looked at now.
+    pub fn announce(&self, push: &Push) {
+        tracing::debug!(repository = %push.repository, tag = %push.tag, "a webhook announced a push");
+        self.polls.announce(push);
+    }
+
     /// The metrics, as text for Prometheus.
     pub fn render_metrics(&self) -> Result<String, std::fmt::Error> {
         let sample = |lane: &Lane| PluginSample {
@@ -100,7 +120,7 @@ impl Controller {
             queued: lane.queue.depth(),
         };
         let plugins: Vec<_> = self.store.lock().lanes().map(sample).collect();
-        self.metrics.render(&plugins)
+        self.metrics.render(&plugins, self.polls.count())
     }
 
     /// Runs until `stop`, and then finishes what is in progress.

@@ -1,7 +1,10 @@
 //! What a reaction can read, and what can wake it.
 
-use std::collections::BTreeMap;
+mod registry;
 
+use std::{collections::BTreeMap, sync::Arc};
+
+pub use self::registry::{RegistryOptions, RegistryQuery, Repository, Subject};
 use crate::object::Kind;
 
 /// Answers a reaction's reads. It never waits: the guest is suspended meanwhile.
@@ -19,6 +22,8 @@ pub enum Query {
     Object(Kind, String),
     /// The objects with all of these labels in the reader's namespace.
     Objects(Kind, BTreeMap<String, String>),
+    /// Something in a registry.
+    Registry(Arc<RegistryQuery>),
 }
 
 /// A tag of an ImageStream.
@@ -46,8 +51,24 @@ pub enum Reading {
     Present(String),
     /// It does not exist; the text says what is missing.
     Absent(String),
-    /// The host cannot tell, for this reason.
-    Unknown(String),
+    /// The host cannot tell.
+    Unknown(Problem),
+}
+
+/// Why an input cannot be read.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct Problem {
+    /// One CamelCase word.
+    pub reason: &'static str,
+    /// The cause, for the object's owner.
+    pub message: String,
+}
+
+impl Reading {
+    /// An input that is out of the host's reach.
+    pub fn unavailable(message: String) -> Self {
+        Self::Unknown(Problem { reason: "Unavailable", message })
+    }
 }
 
 /// A key of the trigger index: something whose change wakes its followers.
@@ -55,6 +76,8 @@ pub enum Reading {
 pub enum Trigger {
     /// A tag of an ImageStream.
     Tag(StreamTag),
+    /// Something in a registry.
+    Registry(Arc<RegistryQuery>),
     /// Some objects of one kind in one namespace.
     Objects {
         /// Their kind.
@@ -82,6 +105,7 @@ impl Query {
     pub fn trigger(&self, namespace: &str) -> Trigger {
         let (kind, which) = match self {
             Self::Tag(tag) => return Trigger::Tag(tag.clone()),
+            Self::Registry(query) => return Trigger::Registry(Arc::clone(query)),
             Self::Object(kind, name) => (kind, Which::Named(name.clone())),
             // Every match has the first label, and a needless wake-up is harmless.
             Self::Objects(kind, labels) => match labels.first_key_value() {

@@ -18,12 +18,14 @@ pub mod plugin;
 pub mod sandbox;
 pub mod store;
 
-// The cluster and the disk.
+// The cluster, registries and the disk.
 pub mod api;
 pub mod apply;
 pub mod events;
 pub mod loader;
 pub mod metrics;
+pub mod registry;
+pub mod webhook;
 
 // Wiring.
 pub mod admin;

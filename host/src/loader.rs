@@ -192,18 +192,19 @@ impl Loader {
 }
 
 fn why_off(plugin: &Plugin, platform: Option<Platform>) -> Option<String> {
-    let by_default = match (plugin.description.starts, platform) {
-        _ if plugin.config.enabled == Some(true) => None,
-        (Starts::Always, _) | (Starts::UnlessOpenshift, Some(Platform::Kubernetes)) => None,
-        (Starts::UnlessOpenshift, Some(Platform::OpenShift)) => {
-            Some("OpenShift's own controller does its job")
-        }
-        (Starts::UnlessOpenshift, None) => {
-            Some("the API server has not said whether this is OpenShift")
-        }
-        (Starts::WhenEnabled, _) => Some("it runs only on request"),
+    let on_openshift = match platform {
+        Some(Platform::Kubernetes) => None,
+        Some(Platform::OpenShift) => Some("OpenShift's own controller does its job"),
+        None => Some("the API server has not said whether this is OpenShift"),
     };
-    let by_default =
-        by_default.map(|reason| format!("{reason}; `enabled: true` in its .yaml file starts it"));
-    plugin.description.off_because.clone().or(by_default)
+    let unless_enabled = |reason: Option<&str>| {
+        let reason = reason.filter(|_| plugin.config.enabled != Some(true))?;
+        Some(format!("{reason}; `enabled: true` in its .yaml file starts it"))
+    };
+    plugin.description.off_because.clone().or_else(|| match plugin.description.starts {
+        Starts::Always => None,
+        Starts::UnlessOpenshift => unless_enabled(on_openshift),
+        Starts::NeverOnOpenshift => on_openshift.map(str::to_owned),
+        Starts::WhenEnabled => unless_enabled(Some("it runs only on request")),
+    })
 }

@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use http::StatusCode;
 use prometheus_client::{
     encoding::text::encode,
     metrics::{
@@ -47,6 +48,8 @@ pub struct Metrics {
     lists: Family<Labels, Counter>,
     failing_watches: Family<Labels, Gauge>,
     events: Family<Labels, Counter>,
+    registry_requests: Family<Labels, Counter>,
+    webhooks: Family<Labels, Counter>,
 }
 
 impl Default for Metrics {
@@ -64,6 +67,8 @@ impl Default for Metrics {
             lists: Family::default(),
             failing_watches: Family::default(),
             events: Family::default(),
+            registry_requests: Family::default(),
+            webhooks: Family::default(),
         }
     }
 }
@@ -121,8 +126,23 @@ impl Metrics {
         self.events.get_or_create(&labels([("result", result)])).inc();
     }
 
+    /// Counts a request to a registry. Tenants choose registries, so no label names one.
+    pub fn registry_request(&self, purpose: &str, answer: Option<StatusCode>) {
+        let code = answer.as_ref().map_or("none", StatusCode::as_str);
+        self.registry_requests.get_or_create(&labels([("purpose", purpose), ("code", code)])).inc();
+    }
+
+    /// Counts a webhook.
+    pub fn webhook(&self, format: &str, answer: StatusCode) {
+        self.webhooks.get_or_create(&labels([("format", format), ("code", answer.as_str())])).inc();
+    }
+
     /// All metrics in the OpenMetrics text format.
-    pub fn render(&self, plugins: &[PluginSample]) -> Result<String, std::fmt::Error> {
+    pub fn render(
+        &self,
+        plugins: &[PluginSample],
+        registry_inputs: usize,
+    ) -> Result<String, std::fmt::Error> {
         let [info, followers, queued] = std::array::from_fn(|_| Family::<Labels, Gauge>::default());
         for plugin in plugins {
             let identity = [
@@ -160,10 +180,16 @@ impl Metrics {
             "Watches that cannot list or watch at present",
             &self.failing_watches,
         );
+        add(
+            own,
+            "registry_inputs",
+            "Registry inputs that are kept up to date",
+            &gauge(registry_inputs),
+        );
+        add(own, "registry_requests", "Requests to registries", &self.registry_requests);
+        add(own, "webhooks", "Webhooks, by the answer that they got", &self.webhooks);
         if let Some(bytes) = resident_bytes() {
-            let resident = <Gauge>::default();
-            resident.set(bytes);
-            add(&mut registry, "process_resident_memory_bytes", "Resident memory", &resident);
+            add(&mut registry, "process_resident_memory_bytes", "Resident memory", &gauge(bytes));
         }
 
         let mut text = String::new();
@@ -184,13 +210,19 @@ fn kind_labels(kind: &Kind) -> Labels {
     labels([("group", kind.group()), ("kind", kind.name())])
 }
 
+fn gauge(value: usize) -> Gauge {
+    let gauge = Gauge::default();
+    gauge.set(gauge_value(value));
+    gauge
+}
+
 fn gauge_value(count: usize) -> i64 {
     count.try_into().unwrap_or(i64::MAX)
 }
 
-fn resident_bytes() -> Option<i64> {
+fn resident_bytes() -> Option<usize> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     let kibibytes =
         status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"))?;
-    Some(kibibytes.trim().parse::<i64>().ok()? * 1024)
+    Some(kibibytes.trim().parse::<usize>().ok()? * 1024)
 }

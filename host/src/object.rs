@@ -6,7 +6,7 @@ mod outline;
 use std::{fmt, sync::Arc};
 
 pub use self::{
-    kind::{InvalidKind, Kind, Resource},
+    kind::{InvalidKind, Kind, Resource, is_name, segment},
     outline::{Malformed, Outline},
 };
 

@@ -3,6 +3,7 @@
 //! Watches put objects in, and keys come out on the queues. The store keeps the objects that some
 //! plugin follows, every ImageStream in compact form, and the matches of each plugin's `reads`.
 
+mod answers;
 mod coverage;
 mod followers;
 mod index;
@@ -15,14 +16,15 @@ use std::{
     sync::Arc,
 };
 
-use self::{coverage::Coverage, reads::ReadSet};
 pub use self::{
+    answers::{Answer, Answers},
     followers::{Followers, Phase, Work},
     lane::{Lane, Rivalry},
     streams::{CrossNamespace, StreamPolicy, Streams},
 };
+use self::{coverage::Coverage, reads::ReadSet};
 use crate::{
-    input::{Query, Reading, StreamName, Trigger},
+    input::{Query, Reading, RegistryQuery, StreamName, Trigger},
     object::{Key, Kind, Object, Outline},
     plugin::{Plugin, Reads},
     queue::{Priority, Queue},
@@ -84,6 +86,7 @@ pub struct Store {
     stream_selection: Selection,
     stream_coverage: Coverage,
     reads: HashMap<Selection, ReadSet>,
+    answers: Answers,
     sources: Arc<Queue<Trigger>>,
     last_list: ListId,
 }
@@ -105,6 +108,7 @@ impl Store {
             stream_selection: Selection::all(&Kind::image_stream()),
             stream_coverage: Coverage::new(&namespaces, ListId::default()),
             reads: HashMap::new(),
+            answers: Answers::default(),
             sources,
             last_list: ListId::default(),
             namespaces,
@@ -226,6 +230,33 @@ impl Store {
         self.update_coverage(watch, |coverage| coverage.failed(&watch.namespace, reason));
     }
 
+    /// Takes in what a registry has said.
+    pub fn answer(&mut self, query: &Arc<RegistryQuery>, answer: Answer) {
+        let (is_news, waiters) = self.answers.put(query, answer);
+        if is_news {
+            self.announce(vec![Trigger::Registry(Arc::clone(query))]);
+        }
+        for (plugin, key) in waiters {
+            if let Some(lane) = self.lanes.get(&plugin) {
+                lane.queue.add(key, Priority::Live);
+            }
+        }
+    }
+
+    /// Forgets the answer to `query` if no object follows that any more, and says whether it did.
+    pub fn drop_answer_if_unfollowed(&mut self, query: &Arc<RegistryQuery>) -> bool {
+        let is_unfollowed = !self.is_followed(&Trigger::Registry(Arc::clone(query)));
+        if is_unfollowed {
+            self.answers.remove(query);
+        }
+        is_unfollowed
+    }
+
+    /// What registries last said.
+    pub fn answers(&mut self) -> &mut Answers {
+        &mut self.answers
+    }
+
     /// Queues the followers of a trigger that has changed, and counts them.
     pub fn wake(&self, trigger: &Trigger) -> usize {
         self.lanes.values().map(|lane| lane.wake(trigger)).sum()
@@ -258,8 +289,9 @@ impl Store {
         self.stream_coverage.is_settled() && read_by(plugin).all(is_settled)
     }
 
-    /// Answers a read by `plugin` for an object in `namespace`. `None` means that only the API
-    /// server can tell: a watch may lag, and sees nothing outside its selector.
+    /// Answers a read by `plugin` for an object in `namespace`. `None` means that it has to be
+    /// loaded: from a registry, or from the API server, since a watch may lag and sees nothing
+    /// outside its selector.
     pub fn read(&self, plugin: &Plugin, namespace: &str, query: &Query) -> Option<Reading> {
         let set = |kind| self.reads.get(&Selection::read_by(plugin.description.reading(kind)?)?);
         match query {
@@ -274,7 +306,8 @@ impl Store {
                         .unwrap_or_else(|| self.streams.read(tag, namespace)),
                 )
             }
-            _ if namespace.is_empty() => Some(Reading::Unknown(
+            Query::Registry(query) => self.answers.get(query).map(|answer| answer.reading.clone()),
+            _ if namespace.is_empty() => Some(Reading::unavailable(
                 "a cluster-scoped object has no namespace to read from".into(),
             )),
             Query::Object(kind, name) => {
@@ -285,7 +318,9 @@ impl Store {
                 Some(set) => {
                     set.coverage.gap(namespace).unwrap_or_else(|| set.labelled(namespace, labels))
                 }
-                None => Reading::Unknown(format!("{kind} is not watched, so it cannot be listed")),
+                None => {
+                    Reading::unavailable(format!("{kind} is not watched, so it cannot be listed"))
+                }
             }),
         }
     }
@@ -298,9 +333,13 @@ impl Store {
         self.lanes.values_mut().filter(is_fed)
     }
 
+    fn is_followed(&self, trigger: &Trigger) -> bool {
+        self.lanes.values().any(|lane| lane.followers.following(trigger).next().is_some())
+    }
+
     fn announce(&self, changed: Vec<Trigger>) {
         for trigger in changed {
-            if self.lanes.values().any(|lane| lane.followers.following(&trigger).next().is_some()) {
+            if self.is_followed(&trigger) {
                 self.sources.add(trigger, Priority::Live);
             }
         }

@@ -25,6 +25,26 @@ fn reorders_text(c: char) -> bool {
     matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+/// `bytes` in lower-case hexadecimal.
+pub fn hex(bytes: &[u8]) -> String {
+    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 0xf]);
+    digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
+}
+
+/// The text of a file: UTF-8, or UTF-16 with a BOM, as PowerShell writes it.
+pub fn decode(bytes: &[u8]) -> Result<String, String> {
+    let (encoding, bom) = encoding_rs::Encoding::for_bom(bytes).unwrap_or((encoding_rs::UTF_8, 0));
+    let (text, damaged) = encoding.decode_without_bom_handling(&bytes[bom..]);
+    match text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER)) {
+        Some(index) if damaged => Err(format!(
+            "line {} is not valid {}; save the file as UTF-8",
+            index + 1,
+            encoding.name()
+        )),
+        _ => Ok(text.into_owned()),
+    }
+}
+
 /// Whether `text` is a DNS label: the form of a namespace, a subresource and a plugin's name.
 pub fn is_dns_label(text: &str) -> bool {
     (1..=63).contains(&text.len())

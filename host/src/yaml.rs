@@ -2,6 +2,8 @@
 
 use serde::de::DeserializeOwned;
 
+use crate::text::decode;
+
 /// The one document in `bytes`, or `None` if there are only comments and empty documents.
 pub fn single_document<T: DeserializeOwned>(bytes: &[u8]) -> Result<Option<T>, String> {
     let options = serde_saphyr::options! { with_snippet: false };
@@ -12,19 +14,6 @@ pub fn single_document<T: DeserializeOwned>(bytes: &[u8]) -> Result<Option<T>, S
     match documents.len() {
         0 | 1 => Ok(documents.pop()),
         count => Err(format!("it holds {count} documents; merge them into one")),
-    }
-}
-
-fn decode(bytes: &[u8]) -> Result<String, String> {
-    let (encoding, bom) = encoding_rs::Encoding::for_bom(bytes).unwrap_or((encoding_rs::UTF_8, 0));
-    let (text, damaged) = encoding.decode_without_bom_handling(&bytes[bom..]);
-    match text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER)) {
-        Some(index) if damaged => Err(format!(
-            "line {} is not valid {}; save the file as UTF-8",
-            index + 1,
-            encoding.name()
-        )),
-        _ => Ok(text.into_owned()),
     }
 }
 

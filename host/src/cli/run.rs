@@ -10,21 +10,23 @@ use std::{
 
 use anyhow::{Context, ensure};
 use humantime::parse_duration;
-use tagwire_reference::Reference;
-use tokio::{
-    net::TcpListener,
-    signal::unix::{SignalKind, signal},
-};
+use tokio::net::TcpListener;
 
-use super::{cluster::ClusterArgs, logging::LoggingArgs};
+use super::{
+    cluster::ClusterArgs,
+    logging::LoggingArgs,
+    registries::{RegistryArgs, WebhookArgs},
+    values,
+};
 use crate::{
     admin,
     controller::{Controller, Settings},
     loader::{Directory, Loader},
     metrics::Metrics,
+    registry::Registries,
     sandbox::{Cache, Compiler, Sandbox},
     store::{CrossNamespace, StreamPolicy},
-    text::is_dns_label,
+    webhook::Receiver,
 };
 
 #[derive(Debug, clap::Args)]
@@ -34,7 +36,7 @@ pub struct Args {
     plugins: Option<PathBuf>,
 
     /// Where to serve /healthz, /readyz and /metrics
-    #[arg(long, env = "TAGWIRE_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8080", value_parser = address)]
+    #[arg(long, env = "TAGWIRE_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8080", value_parser = values::address)]
     listen: SocketAddr,
 
     /// Log what would change, and write nothing
@@ -42,7 +44,7 @@ pub struct Args {
     dry_run: bool,
 
     /// Watch only this namespace; may be repeated [default: all]
-    #[arg(short, long, env = "TAGWIRE_NAMESPACE", value_name = "NAME", value_delimiter = ',', value_parser = namespace)]
+    #[arg(short, long, env = "TAGWIRE_NAMESPACE", value_name = "NAME", value_delimiter = ',', value_parser = values::namespace)]
     namespace: Vec<String>,
 
     /// How many objects each plugin works on at once
@@ -54,7 +56,7 @@ pub struct Args {
     cross_namespace: CrossNamespace,
 
     /// The registry for tags with the reference policy Local, in streams that name no repository
-    #[arg(long, env = "TAGWIRE_INTERNAL_REGISTRY", value_name = "HOST", value_parser = registry)]
+    #[arg(long, env = "TAGWIRE_INTERNAL_REGISTRY", value_name = "HOST", value_parser = values::registry)]
     internal_registry: Option<String>,
 
     /// How often to react to every object even if nothing has changed; 0s for never
@@ -62,7 +64,7 @@ pub struct Args {
     resync: Duration,
 
     /// How often a watch reconnects, which is also how soon a dead connection is noticed; 1s to 290s
-    #[arg(long, env = "TAGWIRE_WATCH_TIMEOUT", value_name = "DURATION", default_value = "1m", value_parser = parse_duration)]
+    #[arg(long, env = "TAGWIRE_WATCH_TIMEOUT", value_name = "DURATION", default_value = "1m", value_parser = values::period)]
     watch_timeout: Duration,
 
     /// Where to keep compiled plugins [default: tagwire in $XDG_CACHE_HOME or ~/.cache]
@@ -70,8 +72,14 @@ pub struct Args {
     cache_dir: Option<PathBuf>,
 
     /// How long compiling one plugin may take
-    #[arg(long, env = "TAGWIRE_COMPILE_TIMEOUT", value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
+    #[arg(long, env = "TAGWIRE_COMPILE_TIMEOUT", value_name = "DURATION", default_value = "5m", value_parser = values::period)]
     compile_timeout: Duration,
+
+    #[command(flatten)]
+    registries: RegistryArgs,
+
+    #[command(flatten)]
+    webhooks: WebhookArgs,
 
     #[command(flatten)]
     cluster: ClusterArgs,
@@ -80,50 +88,58 @@ pub struct Args {
     logging: LoggingArgs,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub async fn run(args: Args) -> anyhow::Result<()> {
     args.logging.install()?;
-    let runtime = tokio::runtime::Runtime::new()?;
-    let result = runtime.block_on(serve(args));
-    // Dropping it would wait for any guest that is still looping or asleep.
-    std::mem::forget(runtime);
-    result
-}
-
-async fn serve(args: Args) -> anyhow::Result<()> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = super::stop_signal()?;
     let metrics = Arc::new(Metrics::default());
-    let loader = args.loader(&metrics)?;
+    let (loader, registries, webhooks) =
+        (args.loader(&metrics)?, args.registries.settings()?, args.webhooks.listener()?);
     let api = args.cluster.connect().await?;
-    let listener = TcpListener::bind(args.listen).await;
-    let listener =
-        listener.with_context(|| format!("cannot listen on {}; see --listen", args.listen))?;
-    tracing::info!(address = %listener.local_addr()?, dry_run = args.dry_run, version = env!("CARGO_PKG_VERSION"), "listening");
+    let registries = Registries::new(registries, api.clone(), Arc::clone(&metrics))
+        .context("cannot set up a client for registries")?;
+    let controller = Controller::new(args.settings(), api, registries, Arc::clone(&metrics));
 
-    let settings = Settings {
-        namespaces: args.namespace,
-        streams: StreamPolicy {
-            cross_namespace: args.cross_namespace,
-            internal_registry: args.internal_registry,
-        },
-        workers: args.workers.into(),
-        dry_run: args.dry_run,
-        resync: args.resync,
-        watch_timeout: args.watch_timeout,
-    };
-    let controller = Controller::new(settings, api, metrics);
+    if let Some((address, token)) = webhooks {
+        let (listener, controller) =
+            (listen(address, "--webhook-listen").await?, Arc::clone(&controller));
+        tracing::info!(address = %listener.local_addr()?, "taking webhooks");
+        tokio::spawn(
+            Receiver { token, on_push: Box::new(move |push| controller.announce(push)), metrics }
+                .serve(listener),
+        );
+    }
+    let listener = listen(args.listen, "--listen").await?;
+    let version = env!("CARGO_PKG_VERSION");
+    tracing::info!(address = %listener.local_addr()?, dry_run = args.dry_run, version, "listening");
     tokio::spawn(admin::serve(listener, Arc::clone(&controller)));
-    let stop = async {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    };
+
     controller.run(loader, stop).await;
     Ok(())
 }
 
+async fn listen(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address)
+        .await
+        .with_context(|| format!("cannot listen on {address}; see {flag}"))
+}
+
 impl Args {
+    fn settings(&self) -> Settings {
+        Settings {
+            namespaces: self.namespace.clone(),
+            streams: StreamPolicy {
+                cross_namespace: self.cross_namespace,
+                internal_registry: self.internal_registry.clone(),
+            },
+            workers: self.workers.into(),
+            dry_run: self.dry_run,
+            resync: self.resync,
+            watch_timeout: self.watch_timeout,
+            poll_interval: self.registries.poll_interval,
+            poll_floor: self.registries.min_poll_interval,
+        }
+    }
+
     fn loader(&self, metrics: &Arc<Metrics>) -> anyhow::Result<Loader> {
         let open = |path: &PathBuf| {
             Directory::open(path.clone())
@@ -172,23 +188,4 @@ impl Args {
 fn this_program() -> io::Result<PathBuf> {
     let running = Path::new("/proc/self/exe");
     if running.exists() { Ok(running.to_owned()) } else { env::current_exe() }
-}
-
-/// Also takes `:PORT`, as programs written in Go do.
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let full =
-        text.strip_prefix(':').map_or_else(|| text.to_owned(), |port| format!("0.0.0.0:{port}"));
-    full.replacen("localhost:", "127.0.0.1:", 1).parse().map_err(|_| "expected IP:PORT or :PORT")
-}
-
-fn namespace(text: &str) -> Result<String, &'static str> {
-    is_dns_label(text).then(|| text.to_owned()).ok_or("not the name of a namespace")
-}
-
-fn registry(text: &str) -> Result<String, &'static str> {
-    let is_host =
-        format!("{text}/a/b").parse::<Reference>().is_ok_and(|image| image.registry() == text);
-    is_host
-        .then(|| text.to_owned())
-        .ok_or("expected a host such as registry.internal:5000, with no scheme")
 }

@@ -1,17 +1,19 @@
-//! A reaction's reads, answered from the store or, where that cannot tell, by the API server.
+//! A reaction's reads, answered from the store or, where that cannot tell, from afar.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::Controller;
 use crate::{
     api::ApiError,
-    input::{Inputs, Query, Reading, StreamTag, Trigger},
+    input::{Inputs, Query, Reading, RegistryQuery, StreamTag, Trigger},
     object::{Key, Kind, Object, Outline},
+    plan::Note,
     plugin::Plugin,
     store::{ListId, Streams},
 };
@@ -29,8 +31,17 @@ struct State {
     read: HashSet<Trigger>,
     /// The tags that had an image, with the answer and the stream that gave it.
     tags: HashMap<StreamTag, (Reading, Key)>,
-    missing: HashSet<Query>,
+    /// `None` for those that had no answer yet.
+    registries: HashMap<Arc<RegistryQuery>, Option<Seen>>,
+    missing_objects: HashSet<(Kind, String)>,
     fetched: HashMap<Query, Reading>,
+}
+
+/// What came with a registry's answer.
+#[derive(Clone)]
+struct Seen {
+    asked_at: Option<Instant>,
+    remarks: Vec<String>,
 }
 
 impl LiveInputs {
@@ -40,27 +51,58 @@ impl LiveInputs {
         Arc::new(Self { controller, plugin, key, state: Mutex::default() })
     }
 
-    /// Fetches what the last round read in vain, and says whether there was any such thing.
-    pub async fn load_missing(&self) -> Result<bool, ApiError> {
-        let missing = std::mem::take(&mut self.state.lock().missing);
-        for query in &missing {
-            if let Query::Object(kind, name) = query {
-                let reading = match self.fetch(kind, name).await {
-                    // These will not pass soon, so the plugin may as well know.
-                    Err(
-                        error @ (ApiError::NotServed(_)
-                        | ApiError::ClusterScoped(_)
-                        | ApiError::Refused { code: 403, .. }),
-                    ) => Reading::Unknown(format!(
-                        "tagwire cannot read {} {name}: {error}",
-                        kind.name()
-                    )),
-                    reading => reading?,
-                };
-                self.state.lock().fetched.insert(query.clone(), reading);
-            }
+    /// Fetches the objects that the last round read in vain, and says whether there were any.
+    pub async fn load_objects(&self) -> Result<bool, ApiError> {
+        let missing = std::mem::take(&mut self.state.lock().missing_objects);
+        for (kind, name) in &missing {
+            let reading = match self.fetch(kind, name).await {
+                // These will not pass soon, so the plugin may as well know.
+                Err(error) if error.is_lasting() => Reading::unavailable(format!(
+                    "tagwire cannot read {} {name}: {error}",
+                    kind.name()
+                )),
+                reading => reading?,
+            };
+            self.state.lock().fetched.insert(Query::Object(kind.clone(), name.clone()), reading);
         }
         Ok(!missing.is_empty())
+    }
+
+    /// The registry inputs that were read before their first answer. That answer will wake the
+    /// object, so no worker waits for a registry.
+    pub fn unanswered(&self) -> Vec<Arc<RegistryQuery>> {
+        let state = self.state.lock();
+        state
+            .registries
+            .iter()
+            .filter(|(_, seen)| seen.is_none())
+            .map(|(query, _)| Arc::clone(query))
+            .collect()
+    }
+
+    /// Has each registry asked again whose answer is from before `changed_at`, and says whether
+    /// there was one. The new answer will wake the object, even if it is the same.
+    pub fn doubt_answers_before(&self, changed_at: Instant) -> bool {
+        let mut old = self.state.lock().registries.clone();
+        old.retain(|_, seen| {
+            seen.as_ref()
+                .and_then(|seen| seen.asked_at)
+                .is_some_and(|asked_at| asked_at < changed_at)
+        });
+        for query in old.keys() {
+            let waiter = (Arc::clone(self.plugin.name()), Arc::clone(&self.key));
+            self.controller.store.lock().answers().await_next(query, waiter);
+            self.controller.polls.doubt(query);
+        }
+        !old.is_empty()
+    }
+
+    /// Warnings about how the registries were asked.
+    pub fn remarks(&self) -> Vec<Note> {
+        let state = self.state.lock();
+        let remarks: BTreeSet<_> =
+            state.registries.values().flatten().flat_map(|seen| &seen.remarks).collect();
+        remarks.into_iter().map(|remark| Note::warning("RegistryAccess", remark)).collect()
     }
 
     /// Ends the subscriptions of earlier reactions that this one has not renewed.
@@ -105,29 +147,36 @@ impl LiveInputs {
 
 impl Inputs for LiveInputs {
     fn read(&self, query: &Query) -> Reading {
-        let trigger = query.trigger(&self.key.namespace);
+        let (namespace, mut state) = (&self.key.namespace, self.state.lock());
+        let trigger = query.trigger(namespace);
+        state.read.insert(trigger.clone());
+
         // Under one lock, so that no change can fall between the subscription and the read.
-        let (stored, source) = {
-            let mut store = self.controller.store.lock();
-            if let Some(lane) = store.lane_of(&self.plugin) {
-                lane.followers.subscribe(&self.key, trigger.clone());
-            }
-            let source = match query {
-                Query::Tag(tag) => {
-                    store.streams().source(tag, &self.key.namespace).map(|stream| (tag, stream))
-                }
-                _ => None,
-            };
-            (store.read(&self.plugin, &self.key.namespace, query), source)
-        };
-        let mut state = self.state.lock();
-        state.read.insert(trigger);
-        if let (Some(reading @ Reading::Present(_)), Some((tag, stream))) = (&stored, source) {
-            state.tags.insert(tag.clone(), (reading.clone(), stream));
+        let mut store = self.controller.store.lock();
+        if let Some(lane) = store.lane_of(&self.plugin) {
+            lane.followers.subscribe(&self.key, trigger);
         }
-        stored.or_else(|| state.fetched.get(query).cloned()).unwrap_or_else(|| {
-            state.missing.insert(query.clone());
-            Reading::Unknown("it is not loaded yet".into())
-        })
+        let reading = store
+            .read(&self.plugin, namespace, query)
+            .or_else(|| state.fetched.get(query).cloned());
+        match (query, &reading) {
+            (Query::Tag(tag), Some(reading @ Reading::Present(_))) => {
+                let stream = store.streams().source(tag, namespace);
+                state.tags.extend(stream.map(|stream| (tag.clone(), (reading.clone(), stream))));
+            }
+            (Query::Registry(query), _) => {
+                let seen = store.answers().get(query).map(|answer| Seen {
+                    asked_at: answer.asked_at,
+                    remarks: answer.remarks.clone(),
+                });
+                // Of two reads in one reaction, the earlier is the one to be wary of.
+                state.registries.entry(Arc::clone(query)).or_insert(seen);
+            }
+            (Query::Object(kind, name), None) => {
+                _ = state.missing_objects.insert((kind.clone(), name.clone()));
+            }
+            _ => {}
+        }
+        reading.unwrap_or_else(|| Reading::unavailable("it is not loaded yet".into()))
     }
 }

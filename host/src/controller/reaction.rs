@@ -54,7 +54,14 @@ pub async fn run(controller: &Arc<Controller>, plugin: &str, job: &Job<Key>) {
     let span =
         tracing::error_span!("reaction", plugin = %plugin.name(), object = job.key.to_string());
     let inputs = LiveInputs::new(controller, &plugin, &job.key);
-    let reaction = Reaction { controller, plugin, object: work.object, inputs, job };
+    let reaction = Reaction {
+        controller,
+        plugin,
+        object: work.object,
+        changed_at: work.changed_at,
+        inputs,
+        job,
+    };
     async {
         if (work.is_indexed || reaction.index().await) && reaction.has_inputs() {
             let outcome = reaction.react().await;
@@ -69,6 +76,7 @@ struct Reaction<'a> {
     controller: &'a Arc<Controller>,
     plugin: Arc<Plugin>,
     object: Arc<Object>,
+    changed_at: Instant,
     inputs: Arc<LiveInputs>,
     job: &'a Job<Key>,
 }
@@ -109,12 +117,18 @@ impl Reaction<'_> {
     /// Returns the outcome, as the metrics name it.
     async fn react(&self) -> &'static str {
         let Decision { diff, mut reports, run_again_after } = match self.decide().await {
-            Ok(decision) => decision,
+            Ok(Some(decision)) => decision,
+            Ok(None) => return "loading",
             Err(failure) => {
                 self.fail(&failure);
                 return "failed";
             }
         };
+        // Somebody may have deployed an image that is newer than our last look at the registry.
+        if diff.changes_anything() && self.inputs.doubt_answers_before(self.changed_at) {
+            return "loading";
+        }
+        reports.extend(self.inputs.remarks());
         if let Some(delay) = run_again_after {
             self.job.again(Priority::Live, delay);
         }
@@ -137,7 +151,8 @@ impl Reaction<'_> {
         outcome
     }
 
-    async fn decide(&self) -> Result<Decision, Failure> {
+    /// `None` while a registry has yet to give its first answer.
+    async fn decide(&self) -> Result<Option<Decision>, Failure> {
         let inputs = &self.inputs;
         let rounds = async {
             for _ in 0..MAX_ROUNDS {
@@ -147,8 +162,11 @@ impl Reaction<'_> {
                     Circumstances::now(self.job.failures),
                 );
                 let result = self.timed(Phase::React, call).await;
-                if !inputs.load_missing().await? {
-                    return Ok(result?);
+                if self.await_registries()? {
+                    return Ok(None);
+                }
+                if !inputs.load_objects().await? {
+                    return Ok(Some(result?));
                 }
             }
             Err(Failure::Rounds)
@@ -156,6 +174,24 @@ impl Reaction<'_> {
         let decision = rounds.await;
         inputs.finish();
         decision
+    }
+
+    /// Starts polling what has no answer yet, and says whether there is any such thing.
+    fn await_registries(&self) -> Result<bool, Failure> {
+        let (polls, unanswered) = (&self.controller.polls, self.inputs.unanswered());
+        let is_new_round = unanswered.iter().any(|query| !polls.has(query));
+        let is_endless = self.followers(|followers| {
+            let rounds = followers.rounds(&self.job.key)?;
+            *rounds = if unanswered.is_empty() { 0 } else { *rounds + usize::from(is_new_round) };
+            Some(*rounds > MAX_ROUNDS)
+        });
+        if is_endless.flatten() == Some(true) {
+            return Err(Failure::Rounds);
+        }
+        for query in &unanswered {
+            polls.start(self.controller, query);
+        }
+        Ok(!unanswered.is_empty())
     }
 
     /// A Warning, if another plugin wants something else in one of these fields. Whoever got

@@ -196,12 +196,10 @@ impl Watch {
         if error.code() == Some(410) {
             return;
         }
-        let is_final = matches!(error, ApiError::NotServed(_) | ApiError::ClusterScoped(_))
-            || matches!(error.code(), Some(400 | 403..=405));
         // With no API server at all there is nothing to get on with.
         if !matches!(error, ApiError::Unreachable(_)) && error.code() != Some(401) {
             self.refusals = self.refusals.saturating_add(1);
-            if is_final || self.refusals >= PATIENCE {
+            if error.is_lasting() || self.refusals >= PATIENCE {
                 let reason = format!("tagwire cannot watch {}: {error}", kind.name());
                 self.controller.store.lock().give_up_waiting(&self.key, &reason);
                 self.settled.cancel();

@@ -125,6 +125,13 @@ impl Resource {
     }
 }
 
-fn segment(text: &str) -> impl fmt::Display {
+/// Whether `text` can name one object. An empty name, or one of dots, would address the
+/// collection or something above it.
+pub fn is_name(text: &str) -> bool {
+    !matches!(text, "" | "." | "..") && !text.contains(['/', '%'])
+}
+
+/// `text` as one segment of a URL's path.
+pub fn segment(text: &str) -> impl fmt::Display {
     utf8_percent_encode(text, NOT_IN_A_SEGMENT)
 }

@@ -59,6 +59,8 @@ pub enum Starts {
     Always,
     /// Except where OpenShift's own controllers do the same job.
     UnlessOpenshift,
+    /// Except on OpenShift, whatever the operator says.
+    NeverOnOpenshift,
     /// On no cluster.
     WhenEnabled,
 }

@@ -53,6 +53,16 @@ pub enum Export {
     React { object: Key, inputs: Arc<dyn Inputs>, readable: Vec<Kind> },
 }
 
+impl Export {
+    /// The namespace of the object, if there is one.
+    pub fn namespace(&self) -> &str {
+        match self {
+            Self::Describe => "",
+            Self::Index { object } | Self::React { object, .. } => &object.namespace,
+        }
+    }
+}
+
 /// A call of an import that the contract does not allow.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]

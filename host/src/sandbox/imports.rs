@@ -1,10 +1,14 @@
 //! The functions that a guest imports. Each checks its arguments and notes them down; none acts.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use json_patch::jsonptr::PointerBuf;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
+use tagwire_reference::Reference;
 use wasmtime::Result;
 
 use super::{
@@ -13,8 +17,11 @@ use super::{
     limits::Exceeded,
 };
 use crate::{
-    input::{Query, Reading, StreamName, StreamTag, Trigger},
-    object::Kind,
+    input::{
+        Problem, Query, Reading, RegistryOptions, RegistryQuery, StreamName, StreamTag, Subject,
+        Trigger,
+    },
+    object::{Kind, is_name},
     plan::{Edit, Note, Request, Severity, Step, Want},
     text::is_dns_label,
 };
@@ -22,6 +29,8 @@ use crate::{
 /// The floor keeps a plugin from spinning; the ceiling keeps the deadline representable.
 const SOONEST_RERUN: Duration = Duration::from_millis(100);
 const LATEST_RERUN: Duration = Duration::from_hours(24 * 30);
+
+const MAX_PULL_SECRETS: usize = 64;
 
 impl wit::types::Host for Call {}
 
@@ -95,6 +104,29 @@ impl wit::inputs::Host for Call {
         let query =
             Query::Objects(checked_kind(&api_version, &kind)?, self.decode("labels", &labels)?);
         self.read(query)
+    }
+
+    fn registry_digest(&mut self, image: String, options: String) -> Result<wit::inputs::Reading> {
+        let subject = |image: &Reference| {
+            Subject::Digest(image.digest().or(image.tag()).unwrap_or("latest").to_owned())
+        };
+        self.read_registry(&image, subject, &options)
+    }
+
+    fn registry_tags(
+        &mut self,
+        repository: String,
+        options: String,
+    ) -> Result<wit::inputs::Reading> {
+        self.read_registry(&repository, |_| Subject::Tags, &options)
+    }
+
+    fn registry_pushes(
+        &mut self,
+        repository: String,
+        options: String,
+    ) -> Result<wit::inputs::Reading> {
+        self.read_registry(&repository, |_| Subject::Pushes, &options)
     }
 }
 
@@ -194,13 +226,7 @@ impl Call {
         name: String,
         tag: String,
     ) -> Result<StreamTag> {
-        let namespace = match (namespace, &self.export) {
-            (Some(namespace), _) => namespace,
-            (None, Export::Index { object } | Export::React { object, .. }) => {
-                object.namespace.to_string()
-            }
-            (None, Export::Describe) => String::new(),
-        };
+        let namespace = namespace.unwrap_or_else(|| self.export.namespace().to_owned());
         self.text.spend(namespace.len() + name.len() + tag.len())?;
         Ok(StreamTag { stream: StreamName::Object(namespace, name), tag })
     }
@@ -210,11 +236,9 @@ impl Call {
         Ok(StreamTag { stream: StreamName::Repository(repository), tag })
     }
 
-    /// An empty name, or one of dots, would address the collection or something above it.
     fn object_name(&mut self, name: String) -> Result<String> {
         self.text.spend(name.len())?;
-        let is_name = !matches!(name.as_str(), "" | "." | "..") && !name.contains(['/', '%']);
-        require(is_name, || format!("{name:?} is not the name of an object"))?;
+        require(is_name(&name), || format!("{name:?} is not the name of an object"))?;
         Ok(name)
     }
 
@@ -227,6 +251,28 @@ impl Call {
             return Err(Exceeded::Triggers(self.limits.triggers).into());
         }
         Ok(())
+    }
+
+    fn read_registry(
+        &mut self,
+        image: &str,
+        subject: fn(&Reference) -> Subject,
+        options: &str,
+    ) -> Result<wit::inputs::Reading> {
+        let image: Reference =
+            image.parse().map_err(|fault| Misuse(format!("{image:?} is not an image: {fault}")))?;
+        let options: RegistryOptions = self.decode("options", options)?;
+        // Each costs a request to the API server.
+        require(options.pull_secrets.len() <= MAX_PULL_SECRETS, || {
+            format!("there are more than {MAX_PULL_SECRETS} pull secrets")
+        })?;
+        let (namespace, subject) = (self.export.namespace().to_owned(), subject(&image));
+        self.read(Query::Registry(Arc::new(RegistryQuery {
+            namespace,
+            repository: (&image).into(),
+            subject,
+            options,
+        })))
     }
 
     fn read(&mut self, query: Query) -> Result<wit::inputs::Reading> {
@@ -244,7 +290,12 @@ impl Call {
         let reading = match inputs.read(&query) {
             Reading::Present(json) => wit::inputs::Reading::Present(json),
             Reading::Absent(reason) => wit::inputs::Reading::Absent(reason),
-            Reading::Unknown(reason) => wit::inputs::Reading::Unknown(reason),
+            Reading::Unknown(Problem { reason, message }) => {
+                wit::inputs::Reading::Unknown(wit::inputs::Problem {
+                    reason: reason.to_owned(),
+                    message,
+                })
+            }
         };
         self.asked.insert(query);
         Ok(reading)

@@ -52,7 +52,7 @@ impl Coverage {
             Some(State::Awaited) => "the first list has not finished".to_owned(),
             None => format!("tagwire does not watch the namespace {namespace}"),
         };
-        Some(Reading::Unknown(reason))
+        Some(Reading::unavailable(reason))
     }
 
     fn set(&mut self, namespace: &str, next: State) -> bool {
@@ -75,7 +75,7 @@ mod tests {
 
         assert!(coverage.failed("shop", "forbidden") && coverage.is_settled());
         assert!(!coverage.failed("shop", "forbidden"));
-        assert_eq!(coverage.gap("shop"), Some(Reading::Unknown("forbidden".into())));
+        assert_eq!(coverage.gap("shop"), Some(Reading::unavailable("forbidden".into())));
 
         assert!(coverage.listed("shop", ListId(2)) && !coverage.failed("shop", "down"));
         assert_eq!(coverage.gap("shop"), None);

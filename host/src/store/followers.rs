@@ -6,6 +6,8 @@ use std::{
     sync::Arc,
 };
 
+use tokio::time::Instant;
+
 use super::{ListId, index::TriggerIndex};
 use crate::{
     input::Trigger,
@@ -47,12 +49,17 @@ pub struct Work {
     pub object: Arc<Object>,
     /// Whether this version has been through `index`.
     pub is_indexed: bool,
+    /// When the host learnt of the object's last change.
+    pub changed_at: Instant,
 }
 
 #[derive(Debug, Default)]
 struct Record {
     /// `None` once `index` has found no triggers. The record then only stops its reports repeating.
     object: Option<Arc<Object>>,
+    changed_at: Option<Instant>,
+    /// How many reactions in a row have ended by asking a registry something new.
+    rounds: usize,
     fingerprint: u64,
     is_indexed: bool,
     seen_in: ListId,
@@ -85,7 +92,11 @@ impl Followers {
     /// The work on `key`, unless its object is gone or has no triggers.
     pub fn work(&self, key: &Key) -> Option<Work> {
         let record = self.records.get(key)?;
-        Some(Work { object: record.object.clone()?, is_indexed: record.is_indexed })
+        Some(Work {
+            object: record.object.clone()?,
+            is_indexed: record.is_indexed,
+            changed_at: record.changed_at?,
+        })
     }
 
     /// Takes in what `index` said of `object`, and returns the reports that are new.
@@ -146,6 +157,11 @@ impl Followers {
         reports
     }
 
+    /// How many reactions in a row have ended by asking a registry something new.
+    pub fn rounds(&mut self, key: &Key) -> Option<&mut usize> {
+        self.records.get_mut(key).map(|record| &mut record.rounds)
+    }
+
     /// Notes the fields that the plugin wants something of.
     pub fn claim(&mut self, key: &Key, claims: &[Claim]) {
         if let Some(record) = self.records.get_mut(key) {
@@ -182,6 +198,7 @@ impl Followers {
         };
         (record.fingerprint, record.is_indexed, record.object) =
             (object.fingerprint(), false, Some(object));
+        (record.changed_at, record.rounds) = (Some(Instant::now()), 0);
         observed
     }
 

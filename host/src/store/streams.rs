@@ -128,7 +128,7 @@ impl Streams {
                 Err(Reading::Absent(format!("ImageStream {namespace}/{name} does not exist")))
             }
             // One answer for both, so that it gives away no name.
-            _ => Err(Reading::Unknown(format!(
+            _ => Err(Reading::unavailable(format!(
                 "ImageStream {namespace}/{name} does not exist or is not shared; its owner can \
                  list {reader:?} in its {SHARED_WITH} annotation"
             ))),
@@ -148,7 +148,7 @@ impl Streams {
             [] => Err(Reading::Absent(format!(
                 "no ImageStream that {reader:?} may follow has the repository {repository}"
             ))),
-            [first, second, ..] => Err(Reading::Unknown(format!(
+            [first, second, ..] => Err(Reading::unavailable(format!(
                 "{} and {} both have the repository {repository}; name the stream instead",
                 first.key, second.key
             ))),
@@ -168,12 +168,13 @@ impl Streams {
 
 fn resolve(stream: &Stream, tag: &str) -> Reading {
     match (stream.tags.get(tag), &stream.fault) {
-        (_, Some(fault)) => Reading::Unknown(format!("{} cannot be read: {fault}", stream.key)),
+        (_, Some(fault)) => Reading::unavailable(format!("{} cannot be read: {fault}", stream.key)),
         (None, _) => Reading::Absent(format!("{} has no image for the tag {tag:?}", stream.key)),
         (Some(head), _) => Reading::Present(
             json!({
                 "image": head.image,
                 "id": head.id,
+                "source": head.source,
                 "namespace": stream.key.namespace,
                 "name": stream.key.name,
                 "repository": stream.repository.as_deref().unwrap_or_default(),

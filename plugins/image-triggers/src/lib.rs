@@ -6,8 +6,8 @@ mod trigger;
 
 use serde::Deserialize;
 use tagwire_sdk::{
-    Description, Error, Inputs, Kind, Object, Plan, Reactor, Result, Starts, Triggers,
-    WorkloadKind, report,
+    Description, Inputs, Kind, Object, Plan, Reactor, Result, Starts, Triggers, WorkloadKind,
+    Workloads, report,
 };
 
 use crate::trigger::Reading;
@@ -23,22 +23,18 @@ struct ImageTriggers {
 
 impl Reactor for ImageTriggers {
     fn describe(&self) -> Result<Description> {
-        if self.kinds.iter().any(|extra| extra.kind() == Kind::JOB) {
-            return Err(Error::permanent(
-                "settings.kinds lists Job, whose pod template is immutable; remove it",
-            ));
-        }
         let description = Description::new("image-triggers", env!("CARGO_PKG_VERSION"))
             .starts(Starts::UnlessOpenshift);
         // Jobs are handled only to tell their owners why nothing happens.
-        let kinds = self.workloads().chain([WorkloadKind::new(Kind::JOB)]);
-        Ok(kinds
-            .map(|kind| kind.handles().annotated(ANNOTATION))
+        let workloads = self.workloads()?;
+        let handles = workloads.handles().chain([WorkloadKind::new(Kind::JOB).handles()]);
+        Ok(handles
+            .map(|handles| handles.annotated(ANNOTATION))
             .fold(description, Description::handles))
     }
 
     fn index(&self, object: &Object, triggers: &mut Triggers) -> Result<()> {
-        let reading = self.read(object);
+        let reading = self.read(object)?;
         for trigger in &reading.triggers {
             triggers.stream_tag(&trigger.source);
         }
@@ -49,7 +45,7 @@ impl Reactor for ImageTriggers {
     }
 
     fn react(&self, object: &Object, inputs: &Inputs, plan: &mut Plan) -> Result<()> {
-        for trigger in self.read(object).triggers {
+        for trigger in self.read(object)?.triggers {
             if let Some(tag) = inputs.image_of(&trigger.source) {
                 plan.set_image(&trigger.image_path, &tag.image)
                     .because(format!("ImageStreamTag {}", trigger.source));
@@ -60,23 +56,18 @@ impl Reactor for ImageTriggers {
 }
 
 impl ImageTriggers {
-    /// The kinds from the settings, then the built-in ones that those do not repeat.
-    fn workloads(&self) -> impl Iterator<Item = WorkloadKind> {
-        let is_listed = |kind: Kind| self.kinds.iter().any(|extra| extra.kind() == kind);
-        let built_in =
-            WorkloadKind::built_in().into_iter().filter(move |own| !is_listed(own.kind()));
-        self.kinds.iter().cloned().chain(built_in)
+    fn workloads(&self) -> Result<Workloads> {
+        Workloads::new(WorkloadKind::built_in(), &self.kinds)
     }
 
-    fn read(&self, object: &Object) -> Reading {
-        let kind = object.kind();
-        match self.workloads().find(|workload| workload.kind() == kind) {
-            Some(workload) => Reading::of(object, &workload),
+    fn read(&self, object: &Object) -> Result<Reading> {
+        Ok(match self.workloads()?.kind_of(object) {
+            Some(workload) => Reading::of(object, workload),
             None => Reading::fault(format!(
                 "{ANNOTATION} has no effect on a Job, whose pod template is immutable; \
                  put it on a CronJob instead"
             )),
-        }
+        })
     }
 }
 

@@ -123,6 +123,8 @@ pub enum Starts {
     Always,
     /// Except on OpenShift, whose own controllers do the same job.
     UnlessOpenshift,
+    /// Except on OpenShift, even if it is enabled there.
+    NeverOnOpenshift,
     /// On no cluster.
     WhenEnabled,
 }

@@ -66,8 +66,18 @@ pub enum Reading<T> {
     Present(T),
     /// The input does not exist. The text says what is missing.
     Absent(String),
-    /// The host cannot tell, for the reason given. Never treat this as [`Self::Absent`].
-    Unknown(String),
+    /// The host cannot tell. Never treat this as [`Self::Absent`].
+    Unknown(Problem),
+}
+
+/// Why an input cannot be read.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[non_exhaustive]
+pub struct Problem {
+    /// One CamelCase word, such as `Unauthorized`, `Forbidden`, `TooManyRequests` or `InternalError`.
+    pub reason: String,
+    /// The cause, for the object's owner.
+    pub message: String,
 }
 
 impl<T> Reading<T> {
@@ -76,9 +86,18 @@ impl<T> Reading<T> {
         match self {
             Self::Present(value) => return Some(value),
             Self::Absent(reason) => report::waiting(&reason),
-            Self::Unknown(reason) => report::warning("InputUnavailable", &reason),
+            Self::Unknown(problem) => report::warning("InputUnavailable", &problem.message),
         }
         None
+    }
+
+    /// The same for an input that ought to exist: its absence is a Warning too.
+    pub fn or_warn(self) -> Option<T> {
+        if let Self::Absent(reason) = &self {
+            report::warning("NotFound", reason);
+            return None;
+        }
+        self.or_wait()
     }
 
     /// Converts a present input.
@@ -86,21 +105,28 @@ impl<T> Reading<T> {
         match self {
             Self::Present(value) => Reading::Present(convert(value)),
             Self::Absent(reason) => Reading::Absent(reason),
-            Self::Unknown(reason) => Reading::Unknown(reason),
+            Self::Unknown(problem) => Reading::Unknown(problem),
         }
     }
 
-    fn decode(reading: host::inputs::Reading) -> Self
+    pub(crate) fn decode(reading: host::inputs::Reading) -> Self
     where
         T: DeserializeOwned,
     {
         match reading {
             host::inputs::Reading::Present(json) => serde_json::from_str(&json).map_or_else(
-                |error| Self::Unknown(format!("the input is malformed: {error}")),
+                |error| {
+                    Self::Unknown(Problem {
+                        reason: "Malformed".into(),
+                        message: format!("the input is malformed: {error}"),
+                    })
+                },
                 Self::Present,
             ),
             host::inputs::Reading::Absent(reason) => Self::Absent(reason),
-            host::inputs::Reading::Unknown(reason) => Self::Unknown(reason),
+            host::inputs::Reading::Unknown(host::inputs::Problem { reason, message }) => {
+                Self::Unknown(Problem { reason, message })
+            }
         }
     }
 }
@@ -167,6 +193,8 @@ pub struct ResolvedTag {
     pub image: String,
     /// The image's digest, or its id in older streams. May be empty.
     pub id: String,
+    /// The reference before that policy. May be empty.
+    pub source: String,
     /// The stream's namespace.
     pub namespace: String,
     /// The stream's name.

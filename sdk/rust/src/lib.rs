@@ -17,8 +17,10 @@ mod object;
 mod path;
 mod plan;
 mod pod;
+mod registry;
 mod step;
 mod triggers;
+mod workload;
 
 pub mod context;
 pub mod report;
@@ -31,14 +33,16 @@ pub use crate::{
     description::{Description, Grant, Handles, Kind, Reads, Retry, Starts, Verb},
     error::{Error, Result},
     event::Event,
-    inputs::{Inputs, Reading, ResolvedTag, StreamTag},
+    inputs::{Inputs, Problem, Reading, ResolvedTag, StreamTag},
     name::derived_name,
     object::Object,
     path::Path,
     plan::Plan,
-    pod::{Container, PodSpec, WorkloadKind},
+    pod::{Container, PodSpec},
+    registry::{Access, Fetched, Push},
     step::{Answer, Step},
     triggers::Triggers,
+    workload::{WorkloadKind, Workloads},
 };
 
 /// A plugin. The implementing type holds its settings: each call deserializes it from the

@@ -44,6 +44,16 @@ impl Object {
         self["metadata"]["annotations"][key].as_str()
     }
 
+    /// Its own annotations.
+    pub fn annotations(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.entries("annotations")
+    }
+
+    /// Its own labels.
+    pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.entries("labels")
+    }
+
     /// The value of one of its own labels.
     pub fn label(&self, key: &str) -> Option<&str> {
         self["metadata"]["labels"][key].as_str()
@@ -59,6 +69,11 @@ impl Object {
     pub fn pod_spec_at(&self, path: Path) -> Option<PodSpec<'_>> {
         let value = self.pointer(path.as_str()).filter(|value| value.is_object())?;
         Some(PodSpec::new(path, value))
+    }
+
+    fn entries(&self, map: &str) -> impl Iterator<Item = (&str, &str)> + use<'_> {
+        let entries = self["metadata"][map].as_object().into_iter().flatten();
+        entries.filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)))
     }
 
     fn metadata(&self, key: &str) -> &str {

@@ -32,6 +32,12 @@ impl Path {
         Self(format!("{}/{key}", self.0))
     }
 
+    /// Another key of the same parent.
+    #[must_use]
+    pub fn sibling(&self, key: &str) -> Self {
+        Self(self.0.rsplit_once('/').unwrap_or_default().0.to_owned()).join(key)
+    }
+
     /// The JSON Pointer.
     pub fn as_str(&self) -> &str {
         &self.0

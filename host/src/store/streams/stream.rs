@@ -26,6 +26,8 @@ pub struct Stream {
 pub struct Head {
     pub image: String,
     pub id: String,
+    /// The image before the reference policy.
+    pub source: String,
 }
 
 // OpenShift writes null for an empty list, and a hand-made CRD checks nothing, hence the options.
@@ -109,15 +111,16 @@ impl Stream {
             let (Some(tag), Some(head)) = (tag, items.into_iter().flatten().next()) else {
                 continue;
             };
-            let id = head.image.unwrap_or_default();
+            let (id, source) =
+                (head.image.unwrap_or_default(), head.docker_image_reference.unwrap_or_default());
             let image = match &local {
                 Some(local) if !id.is_empty() && spec.is_local(&tag) => {
                     format!("{}{}{id}", local.repository(), if is_digest(&id) { '@' } else { ':' })
                 }
-                _ => head.docker_image_reference.unwrap_or_default(),
+                _ => source.clone(),
             };
             if !image.is_empty() {
-                self.tags.entry(tag).or_insert(Head { image, id });
+                self.tags.entry(tag).or_insert(Head { image, id, source });
             }
         }
     }

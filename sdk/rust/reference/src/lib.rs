@@ -94,6 +94,11 @@ impl Reference {
         }
     }
 
+    /// Whether a registry is written, and not just implied.
+    pub fn names_its_registry(&self) -> bool {
+        split_registry(&self.repository).0.is_some()
+    }
+
     /// The repository's path at its registry, with the `library/` that Docker Hub implies.
     pub fn path(&self) -> String {
         let path = split_registry(&self.repository).1;

@@ -1,0 +1,133 @@
+//! From looks at a registry to what a reaction reads. No I/O.
+
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::timetable::{MAX_PUSHES, remember};
+use crate::{
+    input::{Problem, Reading, RegistryQuery, Subject},
+    registry::{Fault, Found, Look, Question},
+    store::Answer,
+};
+
+/// What is known for one query.
+pub struct Memory {
+    query: Arc<RegistryQuery>,
+    /// The operator's floor, if the query asked for less.
+    raised_to: Option<Duration>,
+    /// The last whole answer, and when it was asked for.
+    found: Option<(Found, Instant)>,
+    /// What has gone wrong since.
+    fault: Option<Fault>,
+    unconfirmed: Vec<String>,
+    /// Oldest first.
+    confirmed: Vec<Value>,
+}
+
+impl Memory {
+    pub fn new(query: Arc<RegistryQuery>, raised_to: Option<Duration>) -> Self {
+        Self {
+            query,
+            raised_to,
+            found: None,
+            fault: None,
+            unconfirmed: Vec::new(),
+            confirmed: Vec::new(),
+        }
+    }
+
+    /// Notes the tags that webhooks have announced.
+    pub fn expect(&mut self, pushed: Vec<String>) {
+        for tag in pushed {
+            remember(&mut self.unconfirmed, tag);
+        }
+    }
+
+    pub fn questions(&self) -> Vec<Question> {
+        match &self.query.subject {
+            Subject::Digest(tag) => vec![Question::Digest(tag.clone())],
+            Subject::Tags => vec![Question::Tags],
+            Subject::Pushes => self.unconfirmed.iter().cloned().map(Question::Digest).collect(),
+        }
+    }
+
+    pub fn take_in(&mut self, question: &Question, look: &Look) {
+        self.fault = look.result.clone().err();
+        match (&look.result, question) {
+            // The login is no longer good, and with it goes the right to what it saw.
+            (Err(Fault::Denied { .. }), _) => (self.found, self.confirmed) = (None, Vec::new()),
+            (Err(_), _) => {}
+            (Ok(found), Question::Digest(tag)) if self.query.subject == Subject::Pushes => {
+                self.confirm(tag, found);
+            }
+            (Ok(found), _) => self.found = Some((found.clone(), look.asked_at)),
+        }
+    }
+
+    /// `remarks` are those about the pull secrets.
+    pub fn answer(&self, remarks: &[String]) -> Answer {
+        let subject = self.subject();
+        // With a failure they are one message, since they are probably its cause.
+        let problem = self.fault.as_ref().map(|fault| {
+            let message =
+                remarks.iter().fold(format!("{subject} cannot be read: {fault}"), |all, remark| {
+                    format!("{all}; {remark}")
+                });
+            Problem { reason: fault.reason(), message }
+        });
+        let present = |key: &str, json: &str| {
+            let stale = problem
+                .as_ref()
+                .map(|problem| format!(r#","stale":{}"#, json!(problem)))
+                .unwrap_or_default();
+            Reading::Present(format!(r#"{{"{key}":{json}{stale}}}"#))
+        };
+        let reading = match (self.found.as_ref().map(|(found, _)| found), &problem) {
+            (Some(Found::Digest(digest)), _) => present("digest", &json!(digest).to_string()),
+            (Some(Found::Tags(tags)), _) => present("tags", tags),
+            (_, Some(problem)) => Reading::Unknown(problem.clone()),
+            (Some(Found::Missing), None) => Reading::Absent(format!("{subject} does not exist")),
+            (None, None) => present("pushes", &json!(self.confirmed).to_string()),
+        };
+
+        let raised = self.raised_to.map(|floor| {
+            format!(
+                "the interval for {subject} is raised to the operator's floor of {}",
+                humantime::format_duration(floor)
+            )
+        });
+        Answer {
+            reading,
+            remarks: remarks.iter().filter(|_| problem.is_none()).cloned().chain(raised).collect(),
+            asked_at: self
+                .found
+                .as_ref()
+                .filter(|_| problem.is_none())
+                .map(|(_, asked_at)| *asked_at),
+        }
+    }
+
+    fn confirm(&mut self, tag: &str, found: &Found) {
+        self.unconfirmed.retain(|other| other != tag);
+        self.confirmed.retain(|push| push["tag"] != tag);
+        if let Found::Digest(digest) = found {
+            let at = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+            self.confirmed.push(json!({"tag": tag, "digest": digest, "at": at}));
+            self.confirmed.drain(..self.confirmed.len().saturating_sub(MAX_PUSHES));
+        }
+    }
+
+    fn subject(&self) -> String {
+        let repository = &self.query.repository;
+        match &self.query.subject {
+            Subject::Digest(digest) if digest.contains(':') => format!("{repository}@{digest}"),
+            Subject::Digest(tag) => format!("{repository}:{tag}"),
+            Subject::Tags | Subject::Pushes => format!("the repository {repository}"),
+        }
+    }
+}

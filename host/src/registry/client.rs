@@ -1,0 +1,168 @@
+//! The two questions of the distribution API that tagwire asks.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
+
+use http::{Method, StatusCode, header};
+use reqwest::Response;
+use serde::Deserialize;
+use tagwire_reference::{is_digest, is_tag};
+use url::Url;
+
+use super::{
+    Fault,
+    session::{Link, Session},
+    transport::{self, Purpose},
+};
+use crate::sandbox::Digest;
+
+const MAX_MANIFEST_BYTES: usize = 4 << 20;
+
+/// The most that some registries accept.
+const PAGE_SIZE: usize = 1000;
+/// A list may take a page for this many tags, on top of a few that hold none.
+const SMALLEST_PAGE: usize = 10;
+const EMPTY_PAGES: usize = 100;
+/// The longest tag, quoted and indented.
+const BYTES_PER_TAG: usize = 160;
+
+/// What to ask about a repository.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Question {
+    /// The digest of the manifest that has this tag, or this digest.
+    Digest(String),
+    /// Its tags.
+    Tags,
+}
+
+/// A registry's answer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Found {
+    /// For a multi-platform image, the digest of its index.
+    Digest(String),
+    /// A JSON array, sorted so that the registry's order is never a change.
+    Tags(Arc<str>),
+    /// There is no such tag or repository.
+    Missing,
+}
+
+pub async fn ask(
+    link: Link<'_>,
+    session: &Session,
+    question: &Question,
+    max_tags: usize,
+) -> Result<Found, Fault> {
+    let mut url = link.transport.rules.root(&link.repository.registry)?;
+    // Both were checked as parts of a reference, so they hold nothing that a path would misread.
+    let path = &link.repository.path;
+    match question {
+        Question::Digest(tag) => {
+            url.set_path(&format!("/v2/{path}/manifests/{tag}"));
+            digest(link, session, &url).await
+        }
+        Question::Tags => {
+            url.set_path(&format!("/v2/{path}/tags/list"));
+            url.set_query(Some(&format!("n={PAGE_SIZE}")));
+            tags(link, session, url, max_tags).await
+        }
+    }
+}
+
+/// By HEAD, which Docker Hub does not count as a pull.
+async fn digest(link: Link<'_>, session: &Session, url: &Url) -> Result<Found, Fault> {
+    for method in [Method::HEAD, Method::GET] {
+        let response = session.send(link, Purpose::Manifest, method.clone(), url).await?;
+        match response.status() {
+            StatusCode::NOT_FOUND => return Ok(Found::Missing),
+            StatusCode::METHOD_NOT_ALLOWED if method == Method::HEAD => continue,
+            StatusCode::OK => {}
+            code => return Err(Fault::status(code)),
+        }
+        let stated =
+            response.headers().get("docker-content-digest").and_then(|value| value.to_str().ok());
+        if let Some(digest) = stated.filter(|digest| is_digest(digest)) {
+            return Ok(Found::Digest(digest.to_owned()));
+        }
+        if method == Method::GET {
+            let manifest = transport::body(response, "the manifest", MAX_MANIFEST_BYTES).await?;
+            // The hash of a proxy's error page would be written into workloads as an image.
+            if serde_json::from_slice::<serde_json::Value>(&manifest)
+                .is_ok_and(|json| json["schemaVersion"] == 2)
+            {
+                return Ok(Found::Digest(format!("sha256:{}", Digest::of(&manifest))));
+            }
+        }
+    }
+    Err(Fault::Failed("the registry's answer is not a manifest".into()))
+}
+
+/// All pages or none: the highest version may be on the one that failed.
+async fn tags(
+    link: Link<'_>,
+    session: &Session,
+    first: Url,
+    max_tags: usize,
+) -> Result<Found, Fault> {
+    #[derive(Deserialize)]
+    struct Page {
+        /// Null for a repository with no tags, but always there.
+        #[serde(deserialize_with = "Option::deserialize")]
+        tags: Option<Vec<String>>,
+    }
+
+    let too_many =
+        || Fault::Failed(format!("the repository has more than {max_tags} tags (--max-tags)"));
+    let max_page_bytes = max_tags.max(PAGE_SIZE).saturating_mul(BYTES_PER_TAG);
+    let (mut tags, mut visited, mut next) = (BTreeSet::new(), HashSet::new(), Some(first));
+    while let Some(url) = next.take().filter(|url| visited.insert(url.clone())) {
+        if visited.len() > EMPTY_PAGES + tags.len() / SMALLEST_PAGE {
+            return Err(Fault::Failed("the registry's list of tags does not end".into()));
+        }
+        let response = session.send(link, Purpose::Tags, Method::GET, &url).await?;
+        match response.status() {
+            StatusCode::NOT_FOUND if visited.len() == 1 => return Ok(Found::Missing),
+            StatusCode::OK => next = next_page(&response)?,
+            code => return Err(Fault::status(code)),
+        }
+        let page = serde_json::from_slice::<Page>(
+            &transport::body(response, "a page of tags", max_page_bytes).await?,
+        );
+        let page =
+            page.map_err(|_| Fault::Failed("the registry's answer is not a list of tags".into()))?;
+        tags.extend(page.tags.into_iter().flatten().filter(|tag| is_tag(tag)));
+        if tags.len() > max_tags {
+            return Err(too_many());
+        }
+    }
+    Ok(Found::Tags(serde_json::json!(tags).to_string().into()))
+}
+
+/// From `Link: <URL>; rel="next"`, which may stand among other links.
+fn next_page(response: &Response) -> Result<Option<Url>, Fault> {
+    let invalid =
+        || Fault::Failed("the registry's link to the next page of tags is invalid".into());
+    let is_next = |parameter: &str| {
+        let (name, relations) = parameter.split_once('=').unwrap_or_default();
+        name.trim().eq_ignore_ascii_case("rel")
+            && relations
+                .split(['"', ' ', ','])
+                .any(|relation| relation.eq_ignore_ascii_case("next"))
+    };
+    for value in response.headers().get_all(header::LINK) {
+        // Passing over a link that cannot be read would make part of the list look like all of it.
+        let links = value
+            .to_str()
+            .ok()
+            .and_then(|links| links.trim().strip_prefix('<'))
+            .ok_or_else(invalid)?;
+        for link in links.split('<') {
+            let (target, parameters) = link.split_once('>').ok_or_else(invalid)?;
+            if parameters.split(';').any(is_next) {
+                return response.url().join(target).map(Some).map_err(|_| invalid());
+            }
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,203 @@
+//! HTTP for registries: the address rules on every hop, deadlines, and bounded bodies.
+
+use std::{
+    error::Error,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use http::{HeaderValue, Method, StatusCode, header};
+use reqwest::{
+    Certificate, Client, Response,
+    dns::{Addrs, Name, Resolve, Resolving},
+    redirect,
+};
+use url::Url;
+
+use super::{
+    Fault,
+    address::{Rules, check_address},
+    gate::Gate,
+};
+use crate::metrics::Metrics;
+
+const MAX_REDIRECTS: usize = 5;
+
+/// Some registries answer 404 unless the manifest's own type is among these.
+const MANIFEST_TYPES: &str = "application/vnd.oci.image.index.v1+json, \
+    application/vnd.oci.image.manifest.v1+json, \
+    application/vnd.docker.distribution.manifest.list.v2+json, \
+    application/vnd.docker.distribution.manifest.v2+json";
+
+/// What a request is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Manifest,
+    Tags,
+    Token,
+}
+
+pub struct Request {
+    pub purpose: Purpose,
+    pub method: Method,
+    pub url: Url,
+    /// Like the form, this is for the origin of `url` alone.
+    pub authorization: Option<HeaderValue>,
+    pub form: Vec<(&'static str, String)>,
+}
+
+pub struct Transport {
+    pub rules: Rules,
+    client: Client,
+    metrics: Arc<Metrics>,
+}
+
+impl Request {
+    pub fn new(purpose: Purpose, method: Method, url: Url) -> Self {
+        Self { purpose, method, url, authorization: None, form: Vec::new() }
+    }
+}
+
+impl Transport {
+    pub fn new(
+        rules: Rules,
+        authorities: Vec<Certificate>,
+        timeout: Duration,
+        metrics: Arc<Metrics>,
+    ) -> reqwest::Result<Self> {
+        let client = Client::builder()
+            .user_agent(concat!("tagwire/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .dns_resolver(CheckedResolver)
+            .tls_certs_merge(authorities)
+            .connect_timeout(timeout / 2)
+            .timeout(timeout)
+            .build()?;
+        Ok(Self { rules, client, metrics })
+    }
+
+    /// Sends `request` when `gate` allows, and follows its redirects.
+    pub async fn send(&self, gate: &Gate, mut request: Request) -> Result<Response, Fault> {
+        let origin = request.url.origin();
+        for _ in 0..=MAX_REDIRECTS {
+            self.rules.check(&request.url)?;
+            let is_home = request.url.origin() == origin;
+            if !is_home {
+                (request.authorization, request.form) = (None, Vec::new());
+            }
+            let response = self.send_once(gate, &request, is_home).await?;
+            let location = response
+                .headers()
+                .get(header::LOCATION)
+                .filter(|_| response.status().is_redirection());
+            let Some(location) = location else { return Ok(response) };
+            let target =
+                location.to_str().ok().and_then(|location| request.url.join(location).ok());
+            request.url = target
+                .ok_or_else(|| Fault::Failed("the registry redirected to an invalid URL".into()))?;
+        }
+        Err(Fault::Failed(format!("the registry redirected more than {MAX_REDIRECTS} times")))
+    }
+
+    async fn send_once(
+        &self,
+        gate: &Gate,
+        request: &Request,
+        is_home: bool,
+    ) -> Result<Response, Fault> {
+        let (purpose, accept) = match request.purpose {
+            Purpose::Manifest => ("manifest", MANIFEST_TYPES),
+            Purpose::Tags => ("tags", "application/json"),
+            Purpose::Token => ("token", "application/json"),
+        };
+        let mut builder = self
+            .client
+            .request(request.method.clone(), request.url.clone())
+            .header(header::ACCEPT, accept);
+        if let Some(authorization) = &request.authorization {
+            builder = builder.header(header::AUTHORIZATION, authorization);
+        }
+        if !request.form.is_empty() {
+            builder = builder.form(&request.form);
+        }
+
+        let _turn = gate.enter().await?;
+        let answer = builder.send().await;
+        self.metrics.registry_request(purpose, answer.as_ref().ok().map(Response::status));
+        match answer.map_err(|error| explain(&error)) {
+            Ok(response) if response.status() == StatusCode::TOO_MANY_REQUESTS => {
+                gate.pause(Fault::Throttled, retry_after(&response));
+                Err(Fault::Throttled)
+            }
+            Ok(response) => {
+                gate.answered();
+                Ok(response)
+            }
+            // Where one repository redirects to says nothing of the others.
+            Err(fault @ Fault::Unreachable(_)) if is_home => {
+                gate.pause(fault.clone(), None);
+                Err(fault)
+            }
+            Err(fault) => Err(fault),
+        }
+    }
+}
+
+/// The body of `response`, which is `what` and may have `limit` bytes.
+pub async fn body(mut response: Response, what: &str, limit: usize) -> Result<Vec<u8>, Fault> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(|error| explain(&error))? {
+        if body.len() + chunk.len() > limit {
+            return Err(Fault::Failed(format!(
+                "{what} is larger than {}",
+                bytesize::ByteSize(limit as u64)
+            )));
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}
+
+fn retry_after(response: &Response) -> Option<Duration> {
+    let value = response.headers().get(header::RETRY_AFTER)?.to_str().ok()?.trim();
+    let until_date =
+        || httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok();
+    value.parse().ok().map(Duration::from_secs).or_else(until_date)
+}
+
+/// The root cause alone: the rest holds the URL, whose query may be a credential.
+fn explain(error: &reqwest::Error) -> Fault {
+    let causes =
+        std::iter::successors(Some(error as &(dyn Error + 'static)), |&cause| cause.source());
+    let root = causes.skip(1).last();
+    if let Some(fault) = root.and_then(|root| root.downcast_ref::<Fault>()) {
+        return fault.clone();
+    }
+    let root = root.map_or_else(|| "the request failed".to_owned(), ToString::to_string);
+    match (error.is_connect(), error.is_timeout()) {
+        (true, true) => Fault::Unreachable("connecting timed out".into()),
+        (true, false) if root.contains("UnknownIssuer") => Fault::Unreachable(
+            "its certificate is from an authority that tagwire does not know (--registry-ca)"
+                .into(),
+        ),
+        (true, false) if root.contains("InvalidContentType") => {
+            Fault::Unreachable("it does not speak HTTPS (--insecure-registry)".into())
+        }
+        (true, false) => Fault::Unreachable(root),
+        (false, true) => Fault::Failed("the registry did not answer in time".into()),
+        (false, false) => Fault::Failed(format!("the connection to the registry broke: {root}")),
+    }
+}
+
+/// Checks the very addresses that are then connected to, so a second answer cannot differ.
+struct CheckedResolver;
+
+impl Resolve for CheckedResolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        Box::pin(async move {
+            let addresses: Vec<_> = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
+            addresses.iter().try_for_each(|address| check_address(address.ip()))?;
+            Ok(Box::new(addresses.into_iter()) as Addrs)
+        })
+    }
+}

@@ -1,0 +1,170 @@
+//! Keel's keys, each read from where Keel reads it.
+
+use std::fmt::Display;
+
+use regex_lite::Regex;
+use tagwire_sdk::{Access, Object, Path, PodSpec, Reference};
+
+use crate::{
+    policy::{Options, Policy},
+    schedule::Schedule,
+};
+
+/// The present key, and the old one.
+pub const POLICY: [&str; 2] = ["keel.sh/policy", "keel.observer/policy"];
+pub const DIGEST: &str = "keel.sh/digest";
+pub const UPDATE_TIME: &str = "keel.sh/update-time";
+
+const MATCH_TAG: [&str; 2] = ["keel.sh/matchTag", "keel.sh/match-tag"];
+const MATCH_PRE_RELEASE: &str = "keel.sh/matchPreRelease";
+const TRIGGER: &str = "keel.sh/trigger";
+const POLL_SCHEDULE: &str = "keel.sh/pollSchedule";
+const INIT_CONTAINERS: &str = "keel.sh/initContainers";
+const IMAGE_VOLUMES: &str = "keel.sh/imageVolumes";
+const MONITOR: &str = "keel.sh/monitorContainers";
+const PULL_SECRET: &str = "keel.sh/imagePullSecret";
+const APPROVALS: &str = "keel.sh/approvals";
+
+const HONOURED: [&str; 13] = [
+    POLICY[0],
+    MATCH_TAG[0],
+    MATCH_TAG[1],
+    MATCH_PRE_RELEASE,
+    TRIGGER,
+    POLL_SCHEDULE,
+    INIT_CONTAINERS,
+    IMAGE_VOLUMES,
+    MONITOR,
+    PULL_SECRET,
+    APPROVALS,
+    DIGEST,
+    UPDATE_TIME,
+];
+
+/// A container or an image volume that Keel would update.
+pub struct Tracked<'a> {
+    pub name: &'a str,
+    pub path: Path,
+    pub image: Reference,
+}
+
+/// What a workload's keys ask for.
+pub struct Instructions<'a> {
+    pub policy: Policy,
+    pub written_policy: String,
+    pub schedule: Schedule,
+    pub access: Access,
+    pub tracked: Vec<Tracked<'a>>,
+    pub needs_approval: bool,
+}
+
+pub fn volume_image_path(pod: &Path, index: impl Display) -> Path {
+    pod.join("volumes").join(index).join("image").join("reference")
+}
+
+impl<'a> Instructions<'a> {
+    /// `None` if the workload is not to be updated. Whatever will not work as written goes to `faults`.
+    pub fn of(object: &Object, pod: &PodSpec<'a>, faults: &mut Vec<String>) -> Option<Self> {
+        let (policy, written_policy) =
+            policy(object).map_err(|fault| faults.push(fault)).ok()??;
+        let label_first = |key| object.label(key).or_else(|| object.annotation(key));
+
+        let keys = object.annotations().chain(object.labels()).map(|(key, _)| key);
+        let ignored = keys.filter(|key| key.starts_with("keel.sh/") && !HONOURED.contains(key));
+        faults.extend(
+            ignored.map(|key| format!("{key} has no effect in tagwire; the rest still works")),
+        );
+
+        let needs_approval =
+            label_first(APPROVALS).is_some_and(|count| count.trim().parse() != Ok(0));
+        if needs_approval {
+            faults.push(format!("tagwire cannot collect {APPROVALS}, so it holds every update; remove the key to let them through"));
+        }
+
+        let schedule = match (object.annotation(TRIGGER).or_else(|| object.label(TRIGGER)), object.annotation(POLL_SCHEDULE)) {
+            (Some("poll"), Some(text)) => Schedule::parse(text).unwrap_or_else(|| {
+                faults.push(format!("{POLL_SCHEDULE} is {text:?}, so the default applies; write one such as \"@every 10m\""));
+                Schedule::Default
+            }),
+            (Some("poll"), None) => Schedule::Default,
+            _ => Schedule::WebhooksOnly,
+        };
+        let access =
+            label_first(PULL_SECRET).into_iter().fold(Access::of(pod), Access::with_secret);
+        Some(Self {
+            policy,
+            written_policy,
+            schedule,
+            access,
+            tracked: tracked(object, pod, faults),
+            needs_approval,
+        })
+    }
+}
+
+/// From the annotations or else the labels, with its options from the same of the two.
+fn policy(object: &Object) -> Result<Option<(Policy, String)>, String> {
+    for map in [Object::annotation, Object::label] {
+        let first = |keys: &[&str]| keys.iter().find_map(|key| map(object, key));
+        let Some(written) = first(&POLICY) else { continue };
+        let options = Options {
+            match_tag: first(&MATCH_TAG) == Some("true"),
+            match_pre_release: first(&[MATCH_PRE_RELEASE]).is_none_or(|value| value == "true"),
+        };
+        let policy = Policy::parse(written, options).map_err(|fault| {
+            format!("{} is {written:?}, so nothing is updated: {fault}", POLICY[0])
+        })?;
+        return Ok(policy.map(|policy| (policy, written.to_owned())));
+    }
+    Ok(None)
+}
+
+fn tracked<'a>(object: &Object, pod: &PodSpec<'a>, faults: &mut Vec<String>) -> Vec<Tracked<'a>> {
+    let with_init = object.annotation(INIT_CONTAINERS) == Some("true");
+    if !with_init && object.label(INIT_CONTAINERS) == Some("true") {
+        faults.push(format!(
+            "{INIT_CONTAINERS} has no effect as a label, as in Keel; make it an annotation"
+        ));
+    }
+    let containers =
+        pod.containers().into_iter().filter(|container| with_init || !container.is_init);
+    let containers =
+        containers.map(|container| (container.name, container.image_path, container.image));
+
+    let with_volumes =
+        [object.label(IMAGE_VOLUMES), object.annotation(IMAGE_VOLUMES)].contains(&Some("true"));
+    let volumes = pod.value()["volumes"]
+        .as_array()
+        .filter(|_| with_volumes)
+        .into_iter()
+        .flatten()
+        .enumerate();
+    let volumes = volumes.filter_map(|(index, volume)| {
+        Some((
+            volume["name"].as_str()?,
+            volume_image_path(pod.path(), index),
+            volume["image"]["reference"].as_str()?,
+        ))
+    });
+
+    let monitored =
+        object.annotation(MONITOR).or_else(|| object.label(MONITOR)).and_then(|pattern| {
+            let fault = |error| {
+                faults.push(format!(
+                    "{MONITOR} is no regular expression ({error}), so all are monitored"
+                ));
+            };
+            Regex::new(pattern).map_err(fault).ok()
+        });
+    let selected = containers
+        .chain(volumes)
+        .filter(|(name, ..)| monitored.as_ref().is_none_or(|pattern| pattern.is_match(name)));
+    let parsed = selected.filter_map(|(name, path, image)| {
+        let fault = |fault| {
+            faults.push(format!("{name} is skipped, since {image:?} is not an image: {fault}"));
+        };
+        Some(Tracked { name, path, image: image.parse().map_err(fault).ok()? })
+    });
+    // An image with a digest and no tag was pinned on purpose.
+    parsed.filter(|tracked| tracked.image.effective_tag().is_some()).collect()
+}

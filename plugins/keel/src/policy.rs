@@ -1,0 +1,106 @@
+//! Keel's policies, with their quirks: a workload must not move otherwise than it did.
+
+use std::cmp::Reverse;
+
+use nodejs_semver::Version;
+use regex_lite::Regex;
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub match_tag: bool,
+    pub match_pre_release: bool,
+}
+
+pub enum Policy {
+    /// A higher version that shares its first `fixed` numbers.
+    Semver {
+        fixed: usize,
+        same_pre_release: bool,
+    },
+    /// The present tag, whenever it is pushed again.
+    SameTag,
+    Force,
+    Glob(Regex),
+    Regexp(Regex),
+}
+
+impl Policy {
+    /// `None` for `never`.
+    pub fn parse(text: &str, options: Options) -> Result<Option<Self>, String> {
+        let semver = |fixed| Self::Semver { fixed, same_pre_release: options.match_pre_release };
+        let regex = |pattern: &str| Regex::new(pattern).map_err(|error| error.to_string());
+        Ok(Some(match (text, text.split_once(':')) {
+            ("" | "never", _) => return Ok(None),
+            ("all", _) => Self::Semver { fixed: 0, same_pre_release: false },
+            ("major", _) => semver(0),
+            ("minor", _) => semver(1),
+            ("patch", _) => semver(2),
+            ("force", _) if options.match_tag => Self::SameTag,
+            ("force", _) => Self::Force,
+            (_, Some(("glob", pattern))) if !pattern.contains(':') => {
+                let parts: Vec<_> = pattern.split('*').map(regex_lite::escape).collect();
+                Self::Glob(regex(&format!("^{}$", parts.join(".*")))?)
+            }
+            (_, Some(("regexp", pattern))) => Self::Regexp(regex(pattern)?),
+            _ => {
+                return Err(
+                    "write all, major, minor, patch, force, glob:PATTERN, regexp:PATTERN or never"
+                        .into(),
+                );
+            }
+        }))
+    }
+
+    /// Whether a workload on the tag `current` takes a push of `new`.
+    pub fn accepts(&self, current: &str, new: &str) -> bool {
+        let versions = || version(current).zip(version(new));
+        match self {
+            Self::Semver { .. } if current == "latest" => true,
+            Self::Semver { fixed, same_pre_release } => {
+                versions().is_some_and(|(running, candidate)| {
+                    let numbers = |version: &Version| [version.major(), version.minor()];
+                    new.contains('.')
+                        && candidate > running
+                        && numbers(&candidate)[..*fixed] == numbers(&running)[..*fixed]
+                        && (!same_pre_release || candidate.pre_release() == running.pre_release())
+                })
+            }
+            Self::SameTag => new == current,
+            Self::Force => {
+                new == current || versions().is_none_or(|(running, candidate)| candidate > running)
+            }
+            Self::Glob(pattern) => pattern.is_match(new) && new > current,
+            Self::Regexp(pattern) => pattern.is_match(new),
+        }
+    }
+
+    /// The tag that a poll moves to: the first that is accepted, in the policy's order, unless the
+    /// present one comes before it.
+    pub fn choose<'a>(&self, current: &str, tags: &'a [String]) -> Option<&'a str> {
+        let mut tags: Vec<_> = tags.iter().map(String::as_str).collect();
+        match self {
+            Self::SameTag => return None,
+            Self::Semver { .. } => {
+                tags.retain(|tag| tag.contains('.') && version(tag).is_some());
+                tags.sort_by_cached_key(|tag| Reverse(version(tag)));
+            }
+            Self::Force => tags.sort_by_cached_key(|tag| Reverse(version(tag))),
+            Self::Glob(_) => tags.sort_by_key(|tag| Reverse(*tag)),
+            Self::Regexp(pattern) => {
+                let compared = |tag: &'a str| {
+                    Some(pattern.captures(tag)?.name("compare").map_or(tag, |group| group.as_str()))
+                };
+                tags.sort_by_cached_key(|tag| (Reverse(compared(tag)), *tag != current));
+            }
+        }
+        tags.into_iter().find(|tag| self.accepts(current, tag)).filter(|tag| *tag != current)
+    }
+}
+
+/// As Keel's library reads one: the `v`, the minor and the patch number are optional.
+fn version(tag: &str) -> Option<Version> {
+    let (core, suffix) = tag.split_at(tag.find('-').unwrap_or(tag.len()));
+    let mut numbers = core.strip_prefix('v').unwrap_or(core).splitn(3, '.').map(str::parse::<u64>);
+    let mut next = || numbers.next().unwrap_or(Ok(0)).ok();
+    Version::parse(format!("{}.{}.{}{suffix}", next()?, next()?, next()?)).ok()
+}

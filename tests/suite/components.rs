@@ -3,5 +3,8 @@
 mod build_config;
 mod deployer;
 mod deployment_config;
+mod follow;
 mod image_triggers;
+mod keel;
 mod sandbox;
+mod stream_import;

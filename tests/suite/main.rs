@@ -2,4 +2,5 @@
 
 mod components;
 mod e2e;
+mod registry_quirks;
 mod support;

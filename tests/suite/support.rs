@@ -4,6 +4,7 @@ mod front;
 mod instantiate;
 mod offline;
 mod probe;
+mod stand_in;
 
 pub mod openshift;
 
@@ -17,8 +18,9 @@ use tagwire_rig::{Namespace, Rig, sum_of};
 pub use self::{
     front::Front,
     instantiate::{Fault, Instantiate},
-    offline::{Offline, Outcome},
+    offline::{Offline, Outcome, digest_of},
     probe::{PROBE, numbered, probe_config, scripted},
+    stand_in::{Reply, Seen, StandIn},
 };
 
 pub const TAGWIRE: &str = env!("CARGO_BIN_EXE_tagwire");

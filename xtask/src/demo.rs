@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use serde_json::json;
-use tagwire_cluster::ControlPlane;
+use tagwire_cluster::{ControlPlane, Registry, RegistryOptions};
 use tagwire_rig::{
     Namespace, Rig, build_guest,
-    manifests::{CRON_JOB, DEPLOYMENT, Kind, STATEFUL_SET},
+    manifests::{CRON_JOB, DEPLOYMENT, Kind, STATEFUL_SET, images},
 };
 
 use crate::toolchain;
@@ -16,15 +16,27 @@ const PROXY: &str = "registry.example/proxy:2.7";
 
 pub fn run(keep: bool) -> Result<()> {
     step("Building tagwire and an example plugin. The first build takes several minutes.");
-    let (binary, sidecar) = (toolchain::build_host()?, build_guest("sidecar")?);
+    let (binary, sidecar) = (toolchain::build_host(false)?, build_guest("sidecar")?);
 
     step("Starting etcd, kube-apiserver and tagwire on loopback");
     let plane = ControlPlane::start()?;
     let rig = Rig::new(&plane, binary)?;
     rig.install_own_crds()?;
-    let mut host = rig.start(&[])?;
+    let registry = Registry::program()
+        .is_ok()
+        .then(|| Registry::start(&RegistryOptions::default()))
+        .transpose()?;
+    let insecure =
+        registry.as_ref().map(|registry| format!("--insecure-registry={}", registry.address()));
+    let mut host = rig.start(
+        &insecure.as_deref().into_iter().chain(["--poll-interval=1s"]).collect::<Vec<_>>(),
+    )?;
 
     let shop = rig.namespace("shop")?;
+    match &registry {
+        Some(registry) => follow_a_registry(&shop, registry)?,
+        None => step("Skipping the part with a registry; install docker-registry to see it"),
+    }
     follow_a_tag(&shop)?;
 
     step(
@@ -55,6 +67,22 @@ pub fn run(keep: bool) -> Result<()> {
     host.process.terminate().map(drop)
 }
 
+fn follow_a_registry(shop: &Namespace, registry: &Registry) -> Result<()> {
+    step("Creating the Deployment api, annotated with tagwire.dev/follow: semver:1.x");
+    registry.push("api", "1.0.0")?;
+    shop.create(&DEPLOYMENT.following(
+        "api",
+        &format!("{}/api:1.0.0", registry.address()),
+        "semver:1.x",
+    ))?;
+    show_one(shop, DEPLOYMENT, "api")?;
+
+    step("Pushing api:2.0.0, which is outside that range, and api:1.1.0");
+    registry.push("api", "2.0.0")?;
+    shop.wait_for_images(DEPLOYMENT, "api", &[&registry.push("api", "1.1.0")?])?;
+    show_one(shop, DEPLOYMENT, "api")
+}
+
 fn follow_a_tag(shop: &Namespace) -> Result<()> {
     step("Creating three workloads whose `app` container follows the ImageStream tag app:prod");
     shop.move_tag("app:prod", &release(1))?;
@@ -75,21 +103,17 @@ fn follow_a_tag(shop: &Namespace) -> Result<()> {
 
 fn show_once_on(shop: &Namespace, image: &str) -> Result<()> {
     for (kind, name) in WORKLOADS {
-        shop.wait_until(kind, name, |object| {
-            tagwire_rig::manifests::images(object).iter().any(|own| own == image)
-        })?;
+        shop.wait_until(kind, name, |object| images(object).iter().any(|own| own == image))?;
     }
     show(shop)
 }
 
 fn show(shop: &Namespace) -> Result<()> {
-    for (kind, name) in WORKLOADS {
-        println!(
-            "    {:<28}{}",
-            format!("{} {name}", kind.name),
-            shop.images(kind, name)?.join("  ")
-        );
-    }
+    WORKLOADS.into_iter().try_for_each(|(kind, name)| show_one(shop, kind, name))
+}
+
+fn show_one(shop: &Namespace, kind: Kind<'_>, name: &str) -> Result<()> {
+    println!("    {:<28}{}", format!("{} {name}", kind.name), shop.images(kind, name)?.join("  "));
     Ok(())
 }
 

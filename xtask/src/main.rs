@@ -1,5 +1,6 @@
 //! The project's everyday commands. Each does its own set-up.
 
+mod bench;
 mod demo;
 mod toolchain;
 
@@ -19,6 +20,8 @@ enum Task {
         #[arg(long)]
         keep: bool,
     },
+    /// Measure the release binary against a real API server and registry
+    Bench(bench::Size),
     /// Run all tests
     Test {
         /// Passed to `cargo test`, such as part of a test's name
@@ -32,10 +35,12 @@ fn main() -> Result<()> {
     toolchain::add_wasm_target()?;
     Programs::provide().context("finding etcd and kube-apiserver")?;
     match task {
+        Task::Bench(size) => bench::run(&size),
         Task::Demo { keep } => demo::run(keep),
         // Cargo takes this process's place, so that a signal meant for the task reaches it.
         Task::Test { arguments } => {
-            Err(toolchain::cargo("test").args(arguments).exec()).context("running cargo")
+            Err(toolchain::cargo("test").arg("--workspace").args(arguments).exec())
+                .context("running cargo")
         }
     }
 }

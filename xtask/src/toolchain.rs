@@ -28,10 +28,10 @@ pub fn add_wasm_target() -> Result<()> {
     Ok(())
 }
 
-/// A cargo command over the whole workspace, so that all tasks share one build of the dependencies.
+/// A cargo command in the workspace.
 pub fn cargo(subcommand: &str) -> Command {
     let mut command = Command::new(env!("CARGO"));
-    command.args([subcommand, "--workspace", "--locked"]).current_dir(workspace());
+    command.args([subcommand, "--locked"]).current_dir(workspace());
     // `cargo run` sets these for this program. Some build scripts watch them, and would run again.
     let is_ours = |name: &OsString| {
         name.to_str().is_some_and(|name| {
@@ -45,10 +45,16 @@ pub fn cargo(subcommand: &str) -> Command {
 }
 
 /// Builds the host and returns its path.
-pub fn build_host() -> Result<PathBuf> {
+pub fn build_host(optimized: bool) -> Result<PathBuf> {
     // `--examples` builds nothing more, but turns on the features that the tests build with.
+    let like = if optimized {
+        &["--release", "--package=tagwire"]
+    } else {
+        &["--workspace", "--examples"]
+    };
     let output = cargo("build")
-        .args(["--bin=tagwire", "--examples", "--message-format=json-render-diagnostics"])
+        .args(like)
+        .args(["--bin=tagwire", "--message-format=json-render-diagnostics"])
         .stderr(Stdio::inherit())
         .output()?;
     ensure!(output.status.success(), "tagwire failed to build");

@@ -5,7 +5,6 @@ use std::fmt;
 use anyhow::{Context, Result};
 use serde_json::Value;
 use ureq::http::{Method, Request, StatusCode, header};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, AsSendBody};
 
 use crate::http;
@@ -37,10 +36,8 @@ pub struct ApiError {
 
 impl Api {
     pub(crate) fn new(port: u16, authority_pem: &str, token: &str) -> Result<Self> {
-        let authority = Certificate::from_pem(authority_pem.as_bytes())?;
-        let tls = TlsConfig::builder().root_certs(RootCerts::new_with_certs(&[authority])).build();
         let config = http::loopback()
-            .tls_config(tls)
+            .tls_config(http::trusting(authority_pem)?)
             .user_agent(FIELD_MANAGER)
             .http_status_as_error(false)
             .build();

@@ -35,12 +35,7 @@ pub(crate) struct Credentials {
 
 impl Credentials {
     pub(crate) fn create(scratch: &Scratch) -> Result<Self> {
-        let authority = certificate_authority()?;
-        let server_key = KeyPair::generate()?;
-        let server = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])?
-            .signed_by(&server_key, &authority)?;
-        scratch.write("server.crt", server.pem())?;
-        scratch.write("server.key", server_key.serialize_pem())?;
+        let authority_pem = certify_loopback(scratch)?;
 
         let signing_key = KeyPair::generate()?;
         scratch.write("service-accounts.key", signing_key.serialize_pem())?;
@@ -56,8 +51,8 @@ impl Credentials {
         )?;
 
         Ok(Self {
-            authority_pem: authority.pem(),
-            authority_file: scratch.write("ca.crt", authority.pem())?,
+            authority_file: scratch.write("ca.crt", &authority_pem)?,
+            authority_pem,
             admin_token,
             tagwire_token,
         })
@@ -87,6 +82,16 @@ impl Credentials {
         });
         Some(format!("{kubeconfig:#}\n"))
     }
+}
+
+/// Writes `server.crt` and `server.key`, and returns the new authority that signed them, as PEM.
+pub(crate) fn certify_loopback(scratch: &Scratch) -> Result<String> {
+    let (authority, key) = (certificate_authority()?, KeyPair::generate()?);
+    let server = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])?
+        .signed_by(&key, &authority)?;
+    scratch.write("server.crt", server.pem())?;
+    scratch.write("server.key", key.serialize_pem())?;
+    Ok(authority.pem())
 }
 
 fn certificate_authority() -> Result<CertifiedIssuer<'static, KeyPair>> {

@@ -18,7 +18,9 @@ mod node;
 mod port;
 mod process;
 mod programs;
+mod registry;
 mod scratch;
+mod skip;
 mod wait;
 mod watchdog;
 
@@ -28,4 +30,6 @@ pub use node::{DEBIAN_PACKAGES, NodeCluster};
 pub use port::free_port;
 pub use process::Process;
 pub use programs::{Program, Programs};
+pub use registry::{Registry, RegistryOptions, User};
+pub use skip::skip;
 pub use wait::wait_for;

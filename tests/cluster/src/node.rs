@@ -1,22 +1,16 @@
 //! A cluster of one node, on which pods really run.
 
-mod image;
-mod registry;
 mod requirements;
 mod worker;
 
-use std::env;
-use std::io::{self, Write};
 use std::process::Command;
-use std::thread;
 
 use anyhow::{Result, ensure};
 
-use self::image::Image;
-use self::registry::Registry;
 pub use self::requirements::DEBIAN_PACKAGES;
 use self::requirements::Tools;
 use self::worker::{NODE_NAME, Worker};
+use crate::registry::{Image, Registry, RegistryOptions};
 use crate::{Api, ControlPlane, Process, Program};
 
 /// A control plane with its controllers and scheduler, a registry, and containerd under a kubelet.
@@ -50,13 +44,7 @@ impl NodeCluster {
         let Some(reason) = Self::unavailable() else {
             return Some(Self::start().unwrap());
         };
-        assert!(
-            env::var_os("CI").is_none(),
-            "CI is set, so this test may not be skipped: {reason}"
-        );
-        let test = thread::current().name().unwrap_or("a test").to_owned();
-        // The test harness captures `eprintln!`, and hides it when the test passes.
-        let _ = writeln!(io::stderr(), "SKIPPED: {test}: {reason}");
+        crate::skip(&reason);
         None
     }
 
@@ -76,9 +64,9 @@ impl NodeCluster {
         )?;
         let mut scheduler = start_component(Program::Scheduler, &[], &control_plane)?;
 
-        let registry = Registry::start(&tools.registry, control_plane.scratch())?;
+        let registry = Registry::start(&RegistryOptions::default())?;
         let sandbox = Image::shell(&tools.busybox, "sandbox")?;
-        let sandbox = registry.push(&sandbox, "sandbox", "latest")?;
+        let sandbox = registry.push_image(&sandbox, "sandbox", "latest")?;
         let mut worker = Worker::start(&tools, &control_plane, &sandbox)?;
 
         let api = control_plane.api();
@@ -122,7 +110,7 @@ impl NodeCluster {
     /// gets `SIGTERM`. Its digest depends on the repository and the tag.
     pub fn push_shell_image(&self, repository: &str, tag: &str) -> Result<String> {
         let image = Image::shell(&self.tools.busybox, &format!("{repository}:{tag}"))?;
-        self.registry.push(&image, repository, tag)
+        self.registry.push_image(&image, repository, tag)
     }
 }
 

@@ -1,77 +1,221 @@
-//! An image registry on loopback, and enough of its API to push.
+//! A real image registry on loopback, and enough of its API to push.
 
-use std::path::Path;
+mod image;
+
+use std::path::PathBuf;
 use std::process::Command;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde_json::json;
 use ureq::Agent;
 use ureq::http::header;
 
-use super::image::{Blob, Image};
+use self::image::Blob;
+pub(crate) use self::image::Image;
+use crate::credentials::certify_loopback;
 use crate::port::Port;
+use crate::programs::find_on_path;
 use crate::scratch::Scratch;
-use crate::{Process, http};
+use crate::{Process, http, skip};
 
-pub(super) struct Registry {
-    _process: Process,
+/// Somebody who can log in to a private [`Registry`].
+#[derive(Clone, Copy, Debug)]
+pub struct User {
+    /// The name.
+    pub name: &'static str,
+    /// The password.
+    pub password: &'static str,
+    /// The password's bcrypt hash, the only form that the registry takes.
+    hash: &'static str,
+}
+
+impl User {
+    /// Admitted from the start.
+    pub const FIRST: Self = Self {
+        name: "robot",
+        password: "shop-password",
+        hash: "$2b$04$Q3ACBwAvRgdbWfvHVXB21u39pQdIaXryMFqRDT6X4B7HZ8b.fzIb.",
+    };
+    /// The same name with another password, for [`Registry::admit_only`].
+    pub const ROTATED: Self = Self {
+        name: "robot",
+        password: "lab-password",
+        hash: "$2b$04$bwd4YGLvni4DTMIL6T0bluECBtsM2wCU/RpNXXxvfXEZaL4zB0CFy",
+    };
+    const PUSHER: Self = Self { name: "pusher", ..Self::FIRST };
+
+    /// `NAME:PASSWORD` in base64.
+    pub fn auth(self) -> String {
+        BASE64_STANDARD.encode(format!("{}:{}", self.name, self.password))
+    }
+}
+
+/// How a [`Registry`] is set up. By default it speaks plain HTTP and asks for no login.
+#[derive(Clone, Debug, Default)]
+pub struct RegistryOptions {
+    /// Speak HTTPS, with a certificate from [`Registry::authority`].
+    pub tls: bool,
+    /// Ask for a password.
+    pub private: bool,
+    /// A URL to notify of each push.
+    pub notify: Option<String>,
+}
+
+/// The distribution project's registry, which Debian calls `docker-registry`.
+#[derive(Debug)]
+pub struct Registry {
+    process: Process,
     port: Port,
+    scheme: &'static str,
     agent: Agent,
+    pushes: AtomicU64,
+    scratch: Scratch,
 }
 
 impl Registry {
-    pub(super) fn start(program: &Path, scratch: &Scratch) -> Result<Self> {
-        let port = Port::reserve()?;
-        let address = address(&port);
-        let config = json!({
+    /// Where the program is. The error says what to install.
+    pub fn program() -> Result<PathBuf> {
+        let found = ["docker-registry", "registry"].into_iter().find_map(find_on_path);
+        found.context("no registry is installed; Debian's package is docker-registry")
+    }
+
+    /// Starts one, or else [skips](skip) the test.
+    pub fn start_or_skip(options: &RegistryOptions) -> Result<Option<Self>> {
+        match Self::program() {
+            Ok(_) => Self::start(options).map(Some),
+            Err(reason) => {
+                skip(&reason.to_string());
+                Ok(None)
+            }
+        }
+    }
+
+    /// Starts one, and waits until it answers.
+    pub fn start(options: &RegistryOptions) -> Result<Self> {
+        let (scratch, port) = (Scratch::new()?, Port::reserve()?);
+        let authority = certify_loopback(&scratch)?;
+        scratch.write("ca.crt", &authority)?;
+        admit_only(&scratch, User::FIRST)?;
+
+        let mut config = json!({
             "version": "0.1",
-            "http": {"addr": address},
-            "storage": {"filesystem": {"rootdirectory": "registry"}},
+            "log": {"level": "error"},
+            "http": {"addr": address(&port)},
+            "storage": {"filesystem": {"rootdirectory": "storage"}},
         });
-        let mut command = Command::new(program);
+        if options.tls {
+            config["http"]["tls"] = json!({"certificate": "server.crt", "key": "server.key"});
+        }
+        if options.private {
+            config["auth"] = json!({"htpasswd": {"realm": "test", "path": "htpasswd"}});
+        }
+        if let Some(url) = &options.notify {
+            let endpoint =
+                json!({"name": "tagwire", "url": url, "timeout": "5s", "backoff": "100ms"});
+            config["notifications"] = json!({"endpoints": [endpoint]});
+        }
+        let mut command = Command::new(Self::program()?);
         command.arg("serve").arg(scratch.write("registry.json", config.to_string())?);
         let mut process = scratch.spawn("registry", command)?;
 
-        let agent = http::loopback().build().new_agent();
+        let scheme = if options.tls { "https" } else { "http" };
+        let agent = http::loopback().tls_config(http::trusting(&authority)?).build().new_agent();
         process.wait_until_ready(|| {
-            agent.get(format!("http://{address}/v2/")).call()?;
+            agent.get(format!("{scheme}://{}/", address(&port))).call()?;
             Ok(())
         })?;
-        Ok(Self { _process: process, port, agent })
+        Ok(Self { process, port, scheme, agent, pushes: AtomicU64::new(0), scratch })
     }
 
-    pub(super) fn address(&self) -> String {
+    /// `host:port`.
+    pub fn address(&self) -> String {
         address(&self.port)
     }
 
-    /// Returns the image's reference.
-    pub(super) fn push(&self, image: &Image, repository: &str, tag: &str) -> Result<String> {
-        let reference = format!("{}/{repository}:{tag}", self.address());
-        let url = format!("http://{}/v2/{repository}", self.address());
-        let push = || -> Result<()> {
-            self.upload(&url, &image.layer)?;
-            self.upload(&url, &image.config)?;
-            self.agent
-                .put(format!("{url}/manifests/{tag}"))
-                .content_type(image.manifest.media_type)
-                .send(&image.manifest.bytes)?;
-            Ok(())
-        };
-        push().with_context(|| format!("pushing {reference}"))?;
-        Ok(reference)
+    /// The PEM file of the authority behind its certificate.
+    pub fn authority(&self) -> PathBuf {
+        self.scratch.path().join("ca.crt")
     }
 
-    fn upload(&self, repository_url: &str, blob: &Blob) -> Result<()> {
-        let uploads = format!("{repository_url}/blobs/uploads/");
-        let opened = self.agent.post(uploads).send_empty()?;
-        let location = opened.headers().get(header::LOCATION);
-        self.agent
-            .put(location.context("the upload has no location")?.to_str()?)
+    /// Replaces the user that a private registry admits.
+    pub fn admit_only(&self, user: User) -> Result<()> {
+        admit_only(&self.scratch, user)
+    }
+
+    /// How many lines of its access log contain all of `parts`.
+    pub fn requests(&self, parts: &[&str]) -> usize {
+        self.process
+            .log()
+            .lines()
+            .filter(|line| parts.iter().all(|part| line.contains(part)))
+            .count()
+    }
+
+    /// Pushes a new image with no files, and returns `host:port/repository:tag@digest`.
+    pub fn push(&self, repository: &str, tag: &str) -> Result<String> {
+        let image = self.new_image()?;
+        Ok(format!("{}@{}", self.push_image(&image, repository, tag)?, image.manifest.digest()))
+    }
+
+    /// The same for a multi-platform index. The digest is the index's.
+    pub fn push_index(&self, repository: &str, tag: &str) -> Result<String> {
+        let image = self.new_image()?;
+        self.push_image(&image, repository, &image.manifest.digest())?;
+        let index = image.index()?;
+        Ok(format!("{}@{}", self.put_manifest(&index, repository, tag)?, index.digest()))
+    }
+
+    /// Returns `host:port/repository:tag`.
+    pub(crate) fn push_image(&self, image: &Image, repository: &str, tag: &str) -> Result<String> {
+        let push = || {
+            self.upload(repository, &image.layer)?;
+            self.upload(repository, &image.config)?;
+            self.put_manifest(&image.manifest, repository, tag)
+        };
+        push().with_context(|| format!("pushing {repository}:{tag}"))
+    }
+
+    fn new_image(&self) -> Result<Image> {
+        Image::empty(&self.pushes.fetch_add(1, Ordering::Relaxed).to_string())
+    }
+
+    fn put_manifest(&self, manifest: &Blob, repository: &str, tag: &str) -> Result<String> {
+        let request = self.agent.put(self.url(repository, &format!("manifests/{tag}")));
+        as_pusher(request).content_type(manifest.media_type).send(&manifest.bytes)?;
+        Ok(format!("{}/{repository}:{tag}", self.address()))
+    }
+
+    fn upload(&self, repository: &str, blob: &Blob) -> Result<()> {
+        let opened =
+            as_pusher(self.agent.post(self.url(repository, "blobs/uploads/"))).send_empty()?;
+        let location =
+            opened.headers().get(header::LOCATION).context("the upload has no location")?;
+        as_pusher(self.agent.put(location.to_str()?))
             .query("digest", blob.digest())
             .content_type("application/octet-stream")
             .send(&blob.bytes)?;
         Ok(())
     }
+
+    fn url(&self, repository: &str, rest: &str) -> String {
+        format!("{}://{}/v2/{repository}/{rest}", self.scheme, self.address())
+    }
+}
+
+fn as_pusher<B>(request: ureq::RequestBuilder<B>) -> ureq::RequestBuilder<B> {
+    request.header(header::AUTHORIZATION, format!("Basic {}", User::PUSHER.auth()))
+}
+
+/// By a rename, since the registry reads the file again whenever it has changed.
+fn admit_only(scratch: &Scratch, user: User) -> Result<()> {
+    let lines = [User::PUSHER, user].map(|user| format!("{}:{}\n", user.name, user.hash));
+    Ok(std::fs::rename(
+        scratch.write("htpasswd.new", lines.concat())?,
+        scratch.path().join("htpasswd"),
+    )?)
 }
 
 /// containerd pulls from a loopback address over plain HTTP without being told to.

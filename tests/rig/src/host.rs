@@ -46,6 +46,19 @@ impl Host {
             .read_to_string()?)
     }
 
+    /// Posts to the webhook listener, and returns the status code.
+    pub fn webhook(&self, path: &str, headers: &[(&str, &str)], body: &str) -> Result<u16> {
+        let listener = self.wait_for_log(&["taking webhooks"])?;
+        let url = format!(
+            "http://{}/v1/webhooks/{path}",
+            listener["address"].as_str().unwrap_or_default()
+        );
+        let request = headers
+            .iter()
+            .fold(self.agent.post(url), |request, (name, value)| request.header(*name, *value));
+        Ok(request.config().http_status_as_error(false).build().send(body)?.status().as_u16())
+    }
+
     /// Waits for `/readyz`.
     pub fn wait_until_ready(&self) -> Result<()> {
         self.wait_for("readiness", || self.get("/readyz").ok().map(drop))

@@ -6,11 +6,7 @@ mod namespace;
 
 pub mod manifests;
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{fs, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -89,27 +85,32 @@ impl Rig {
         Ok(fs::rename(staged, self.plugins.join(name))?)
     }
 
-    /// `tagwire run` for this rig, with `flags` added.
-    pub fn command(&self, flags: &[&str]) -> Command {
+    /// `tagwire` with `arguments`, for this rig's cluster.
+    pub fn tagwire(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(&self.binary);
         command
-            .args(["run", "--listen=127.0.0.1:0", "--log-format=json"])
-            .args(flags)
+            .args(arguments)
+            .arg("--kubeconfig")
+            .arg(&self.kubeconfig)
             .current_dir(&self.scratch);
-        let paths: [(_, &Path); 3] = [
-            ("--kubeconfig", &self.kubeconfig),
-            ("--plugins", &self.plugins),
-            ("--cache-dir", &self.cache),
-        ];
-        for (flag, path) in paths {
-            command.arg(flag).arg(path);
-        }
+        command
+    }
+
+    /// `tagwire run` for this rig, with `flags` added.
+    pub fn command(&self, flags: &[&str]) -> Command {
+        let mut command = self.tagwire(&["run", "--listen=127.0.0.1:0", "--log-format=json"]);
+        command.args(flags).arg("--plugins").arg(&self.plugins).arg("--cache-dir").arg(&self.cache);
         command
     }
 
     /// Starts a host, without waiting for it to be ready.
     pub fn spawn(&self, flags: &[&str]) -> Result<Host> {
-        Host::spawn(self.command(flags), &self.scratch)
+        self.launch(self.command(flags))
+    }
+
+    /// The same, from a [`Self::command`] that has been adjusted.
+    pub fn launch(&self, command: Command) -> Result<Host> {
+        Host::spawn(command, &self.scratch)
     }
 
     /// Starts a host and waits until it is ready.

@@ -28,6 +28,8 @@ pub const POD: Kind<'_> = Kind::new("v1", "Pod");
 pub const REPLICA_SET: Kind<'_> = Kind::new("apps/v1", "ReplicaSet");
 /// A ReplicationController.
 pub const REPLICATION_CONTROLLER: Kind<'_> = Kind::new("v1", "ReplicationController");
+/// A Secret.
+pub const SECRET: Kind<'_> = Kind::new("v1", "Secret");
 /// A StatefulSet.
 pub const STATEFUL_SET: Kind<'_> = Kind::new("apps/v1", "StatefulSet");
 
@@ -109,6 +111,19 @@ impl<'a> Kind<'a> {
         annotated(self.workload(name, &names), TRIGGERS, &triggers.to_string())
     }
 
+    /// A workload whose container `app` runs `image`, and follows it by `rule`.
+    pub fn following(self, name: &str, image: &str, rule: &str) -> Value {
+        annotated(self.running(name, image), "tagwire.dev/follow", rule)
+    }
+
+    /// A workload whose container `app` runs `image`.
+    pub fn running(self, name: &str, image: &str) -> Value {
+        let mut object = self.workload(name, &["app"]);
+        self.pod_spec().split('.').fold(&mut object, |value, key| &mut value[key])["containers"]
+            [0]["image"] = image.into();
+        object
+    }
+
     /// One entry of the triggers annotation.
     pub fn trigger(self, container: &str, stream_tag: &str) -> Value {
         json!({
@@ -142,6 +157,15 @@ impl<'a> Kind<'a> {
 pub fn annotated(mut object: Value, key: &str, value: &str) -> Value {
     object["metadata"]["annotations"][key] = value.into();
     object
+}
+
+/// A Secret with one login, given as `NAME:PASSWORD` in base64.
+pub fn pull_secret(name: &str, registry: &str, auth: &str) -> Value {
+    let mut secret = SECRET.named(name);
+    secret["type"] = json!("kubernetes.io/dockerconfigjson");
+    secret["stringData"] =
+        json!({".dockerconfigjson": json!({"auths": {registry: {"auth": auth}}}).to_string()});
+    secret
 }
 
 /// An entry of an ImageStream's `status.tags`.

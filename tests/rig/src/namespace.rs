@@ -121,6 +121,18 @@ impl Namespace {
         Ok(serde_json::from_value(self.api.get(&path)?["items"].take())?)
     }
 
+    /// The message and the count of each Warning about `name`.
+    pub fn warnings(&self, name: &str) -> Result<Vec<(String, u64)>> {
+        let warnings = self.events(name)?.into_iter().filter(|event| event["type"] == "Warning");
+        let summary = |event: Value| {
+            (
+                event["message"].as_str().unwrap_or_default().to_owned(),
+                event["count"].as_u64().unwrap_or_default(),
+            )
+        };
+        Ok(warnings.map(summary).collect())
+    }
+
     /// Waits for an Event about `name` that has this reason, and `text` in its message.
     pub fn wait_for_event(&self, name: &str, reason: &str, text: &str) -> Result<Value> {
         let matches = |event: &Value| {

@@ -160,9 +160,11 @@ fn on_openshift_the_plugins_that_mirror_it_wait_to_be_enabled() -> Result<()> {
     world.shop.move_tag("web:prod", "web:1")?;
     world.shop.create(&DEPLOYMENT.follower("web", &[("app", "web:prod")]))?;
 
+    world.drop_in("stream-import.yaml", "enabled: true")?;
     let host = world.start(&[])?;
     host.wait_for_log(&["a plugin is off", "image-triggers", "OpenShift's own controller"])?;
-    assert_eq!(host.metric("tagwire_plugin_info", &[])?, 0);
+    assert_eq!(host.metric("tagwire_plugin_info", &[])?, 1);
+    assert_eq!(host.metric("tagwire_plugin_info", &["follow"])?, 1);
 
     world.drop_in("image-triggers.yaml", "enabled: true")?;
     world.shop.wait_for_images(DEPLOYMENT, "web", &["web:1"]).map(drop)

@@ -5,7 +5,8 @@ use tagwire_rig::manifests::{DEPLOYMENT, images};
 
 use crate::support::World;
 
-const INDEX_CALLS: (&str, &[&str]) = ("tagwire_plugin_call_seconds_count", &["export=\"index\""]);
+const INDEX_CALLS: (&str, &[&str]) =
+    ("tagwire_plugin_call_seconds_count", &["image-triggers", "export=\"index\""]);
 
 #[test]
 fn nothing_reacts_before_its_inputs_are_listed_and_nothing_waits_for_an_event() -> Result<()> {

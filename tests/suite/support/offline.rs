@@ -5,9 +5,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tagwire::{
-    input::{Inputs, Query, Reading, StreamName, Trigger},
+    input::{Inputs, Query, Reading, RegistryQuery, StreamName, Subject, Trigger},
     loader::BUNDLED,
     object::{Kind, Outline, Resource},
     plan::{Note, Operation, Options, Request},
@@ -30,7 +31,10 @@ pub struct Offline {
     pub plugin: Arc<Plugin>,
     pub circumstances: Circumstances,
     others: Vec<Value>,
+    registry: Option<Arc<Registry>>,
 }
+
+type Registry = dyn Fn(&RegistryQuery) -> Reading + Send + Sync;
 
 /// What came of one object.
 #[derive(Debug, Default)]
@@ -45,6 +49,8 @@ pub struct Outcome {
     /// Reports, and then Events.
     pub notes: Vec<Note>,
     pub run_again_after: Option<Duration>,
+    /// What was asked of registries.
+    pub asked: Vec<Arc<RegistryQuery>>,
     pub error: Option<String>,
 }
 
@@ -63,7 +69,7 @@ impl Offline {
             Plugin::start(&SANDBOX, &component, digest, origin, config).await
         })?;
         let circumstances = Circumstances { now: SystemTime::UNIX_EPOCH, failed_attempts: 0 };
-        Ok(Self { plugin: Arc::new(plugin), circumstances, others: Vec::new() })
+        Ok(Self { plugin: Arc::new(plugin), circumstances, others: Vec::new(), registry: None })
     }
 
     /// The same, with one more object in the cluster.
@@ -82,6 +88,31 @@ impl Offline {
         stream["status"] =
             json!({"dockerImageRepository": format!("internal/{name}"), "tags": tags});
         self.with(stream)
+    }
+
+    /// The same, where every registry answers like this.
+    pub fn with_registry(
+        &self,
+        answer: impl Fn(&RegistryQuery) -> Reading + Send + Sync + 'static,
+    ) -> Self {
+        Self { registry: Some(Arc::new(answer)), ..self.clone() }
+    }
+
+    /// The same, where every repository has these tags, each with the [`digest_of`] its name.
+    pub fn with_tags(&self, tags: &[&str]) -> Self {
+        let mut tags: Vec<_> = tags.iter().map(|&tag| tag.to_owned()).collect();
+        tags.sort();
+        self.with_registry(move |query| match &query.subject {
+            Subject::Tags => Reading::Present(json!({"tags": tags}).to_string()),
+            Subject::Digest(wanted) => match tags
+                .iter()
+                .find(|tag| *tag == wanted || digest_of(tag) == *wanted)
+            {
+                Some(tag) => Reading::Present(json!({"digest": digest_of(tag)}).to_string()),
+                None => Reading::Absent(format!("{}:{wanted} does not exist", query.repository)),
+            },
+            Subject::Pushes => Reading::Present(json!({"pushes": []}).to_string()),
+        })
     }
 
     pub fn run(&self, object: &Value) -> Outcome {
@@ -107,8 +138,9 @@ impl Offline {
         let Some(triggers) = indexed.triggers else { return Ok(()) };
         outcome.triggers.insert(triggers.iter().map(describe).collect()).sort();
 
-        let decision =
-            self.plugin.react(&object, Arc::new(self.inputs()), self.circumstances).await?;
+        let inputs = Arc::new(self.inputs());
+        let decision = self.plugin.react(&object, inputs.clone(), self.circumstances).await?;
+        outcome.asked.clone_from(&inputs.asked.lock());
         outcome.notes.extend(decision.reports);
         outcome.run_again_after = decision.run_again_after;
         for operation in decision.diff.operations {
@@ -143,7 +175,13 @@ impl Offline {
             }
             store.end_list(&watch, list);
         }
-        StoredInputs { store, plugin: Arc::clone(&self.plugin), others }
+        StoredInputs {
+            store,
+            plugin: Arc::clone(&self.plugin),
+            others,
+            registry: self.registry.clone(),
+            asked: Mutex::default(),
+        }
     }
 }
 
@@ -171,10 +209,16 @@ struct StoredInputs {
     store: Store,
     plugin: Arc<Plugin>,
     others: Vec<Value>,
+    registry: Option<Arc<Registry>>,
+    asked: Mutex<Vec<Arc<RegistryQuery>>>,
 }
 
 impl Inputs for StoredInputs {
     fn read(&self, query: &Query) -> Reading {
+        if let (Query::Registry(query), Some(registry)) = (query, &self.registry) {
+            self.asked.lock().push(Arc::clone(query));
+            return registry(query);
+        }
         self.store.read(&self.plugin, "shop", query).unwrap_or_else(|| {
             let is_asked_for = |other: &&Value| {
                 *query
@@ -189,6 +233,10 @@ impl Inputs for StoredInputs {
             })
         })
     }
+}
+
+pub fn digest_of(text: &str) -> String {
+    format!("sha256:{}", Digest::of(text.as_bytes()))
 }
 
 fn in_shop(object: &Value) -> Value {

@@ -21,7 +21,6 @@ pub(super) struct Tools {
     pub(super) busybox: PathBuf,
     pub(super) containerd: PathBuf,
     pub(super) cni_folder: PathBuf,
-    pub(super) registry: PathBuf,
 }
 
 impl Tools {
@@ -53,8 +52,8 @@ impl Tools {
         );
         ensure_namespaces()?;
 
-        let [busybox, containerd, cni_folder, registry, _] = found.map(Option::unwrap_or_default);
-        Ok(Self { busybox, containerd, cni_folder, registry })
+        let [busybox, containerd, cni_folder, ..] = found.map(Option::unwrap_or_default);
+        Ok(Self { busybox, containerd, cni_folder })
     }
 }
 

@@ -1,4 +1,4 @@
-//! Builds a tiny OCI image around a static busybox.
+//! Builds tiny OCI images.
 
 use std::env::consts::{ARCH, OS};
 use std::fs;
@@ -12,32 +12,53 @@ use tar::{EntryType, Header};
 use crate::checksum::sha256;
 use crate::programs::go_architecture;
 
+const LAYER: &str = "application/vnd.oci.image.layer.v1.tar";
 const COMMANDS: [&str; 4] = ["sh", "sleep", "true", "false"];
 
 /// A container's first process ignores `SIGTERM` unless it handles it, and deleting the pod would
 /// then take its whole grace period.
 const IDLE: &str = "trap 'exit 0' TERM; sleep 2147483647 & wait";
 
-pub(super) struct Image {
-    pub(super) layer: Blob,
-    pub(super) config: Blob,
-    pub(super) manifest: Blob,
+pub(crate) struct Image {
+    pub(crate) layer: Blob,
+    pub(crate) config: Blob,
+    pub(crate) manifest: Blob,
 }
 
-pub(super) struct Blob {
-    pub(super) media_type: &'static str,
-    pub(super) bytes: Vec<u8>,
+pub(crate) struct Blob {
+    pub(crate) media_type: &'static str,
+    pub(crate) bytes: Vec<u8>,
 }
 
 impl Image {
     /// Images with different titles share their layer, but differ in digest and in id.
-    pub(super) fn shell(busybox: &Path, title: &str) -> Result<Self> {
+    pub(crate) fn shell(busybox: &Path, title: &str) -> Result<Self> {
         let busybox =
             fs::read(busybox).with_context(|| format!("reading {}", busybox.display()))?;
-        let layer = Blob {
-            media_type: "application/vnd.oci.image.layer.v1.tar",
-            bytes: file_system(&busybox)?,
-        };
+        let layer = Blob { media_type: LAYER, bytes: file_system(&busybox)? };
+        Self::of(layer, title)
+    }
+
+    /// An image with no files at all, as `FROM scratch` gives.
+    pub(crate) fn empty(title: &str) -> Result<Self> {
+        Self::of(
+            Blob { media_type: LAYER, bytes: tar::Builder::new(Vec::new()).into_inner()? },
+            title,
+        )
+    }
+
+    /// A multi-platform index that holds just this image.
+    pub(crate) fn index(&self) -> Result<Blob> {
+        let mut entry = self.manifest.descriptor();
+        entry["platform"] = json!({"os": OS, "architecture": go_architecture(OS, ARCH)?});
+        let media_type = "application/vnd.oci.image.index.v1+json";
+        Ok(Blob::json(
+            media_type,
+            &json!({"schemaVersion": 2, "mediaType": media_type, "manifests": [entry]}),
+        ))
+    }
+
+    fn of(layer: Blob, title: &str) -> Result<Self> {
         let config = Blob::json(
             "application/vnd.oci.image.config.v1+json",
             &json!({
@@ -71,7 +92,7 @@ impl Blob {
         Self { media_type, bytes }
     }
 
-    pub(super) fn digest(&self) -> String {
+    pub(crate) fn digest(&self) -> String {
         format!("sha256:{}", sha256(&self.bytes))
     }
 

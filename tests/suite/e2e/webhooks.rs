@@ -74,7 +74,7 @@ fn a_webhook_needs_the_token_and_only_the_registrys_answer_counts() -> Result<()
     }
     assert_eq!(heads(), 1);
     assert_eq!(host.webhook("native", &bearer, &native)?, 200);
-    wait_for("a look", || (heads() == 2).then_some(()))?;
+    wait_for("a look", || (heads() >= 2).then_some(()))?;
 
     // Each sender names its own host. The signature is OpenSSL's HMAC of this very body.
     let github = r#"{"package":{"name":"app","namespace":"Team","ecosystem":"CONTAINER","package_version":{"container_metadata":{"tag":{"name":"main"}}}}}"#;

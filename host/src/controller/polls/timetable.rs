@@ -9,6 +9,11 @@ use crate::registry::{Freshness, Look};
 /// More announced tags than this, unconfirmed, are a flood; the oldest give way.
 pub const MAX_PUSHES: usize = 32;
 
+/// When to look, counted from a webhook. The distribution registry announces a manifest before it
+/// moves the tag, and a registry behind a cache shows it later still.
+const LOOKS_AFTER_A_PUSH: [Duration; 4] =
+    [Duration::ZERO, Duration::from_millis(50), Duration::from_secs(1), Duration::from_secs(10)];
+
 #[derive(Debug)]
 pub struct Timetable {
     interval: Option<Duration>,
@@ -20,7 +25,8 @@ pub struct Timetable {
     /// The next poll, or the retry of a failure.
     planned: Option<Instant>,
     doubted_at: Option<Instant>,
-    pushed_at: Option<Instant>,
+    /// The looks still owed to the latest webhook, the next one first.
+    push_looks: Vec<Instant>,
     pushed: Vec<String>,
 }
 
@@ -37,7 +43,7 @@ impl Timetable {
             asked_at: None,
             planned: None,
             doubted_at: None,
-            pushed_at: None,
+            push_looks: Vec::new(),
             pushed: Vec::new(),
         }
     }
@@ -49,31 +55,34 @@ impl Timetable {
 
     /// A webhook has announced `tag`.
     pub fn push(&mut self, now: Instant, tag: &str) {
-        self.pushed_at = Some(now);
+        self.push_looks = LOOKS_AFTER_A_PUSH.map(|delay| now + delay).into();
         remember(&mut self.pushed, tag.to_owned());
     }
 
-    /// The look that is due, with the tags announced since the last. Or else when one will be.
+    /// The look that is due, with the tags announced lately. Or else when one will be.
     pub fn take_due(&mut self, now: Instant) -> Result<(Freshness, Vec<String>), Option<Instant>> {
         let doubt_due = self
             .doubted_at
             .map(|doubted| self.asked_at.map_or(doubted, |asked| asked + self.floor));
-        let due = [self.pushed_at, doubt_due, self.planned].into_iter().flatten().min();
+        let push_due = self.push_looks.first().copied();
+        let due = [push_due, doubt_due, self.planned].into_iter().flatten().min();
         if self.has_looked && due.is_none_or(|due| due > now) {
             return Err(due);
         }
+        let is_first_after_push = self.push_looks.len() == LOOKS_AFTER_A_PUSH.len();
         let reasons = [
-            self.pushed_at,
+            self.push_looks.extract_if(.., |look| *look <= now).last(),
             self.doubted_at.take(),
             self.planned.filter(|planned| *planned <= now),
         ];
         // For the first look, one that another namespace has only just taken will do.
         let since =
             reasons.into_iter().flatten().max().or(now.checked_sub(self.floor)).unwrap_or(now);
-        Ok((
-            Freshness { since, ignores_backoff: self.pushed_at.take().is_some() },
-            std::mem::take(&mut self.pushed),
-        ))
+        let pushed = self.pushed.clone();
+        if self.push_looks.is_empty() {
+            self.pushed.clear();
+        }
+        Ok((Freshness { since, ignores_backoff: is_first_after_push }, pushed))
     }
 
     /// Plans the next look after one has ended. There is no `look` if there was nothing to ask.
@@ -145,7 +154,20 @@ mod tests {
             timetable.take_due(soon),
             Ok((Freshness { since: soon, ignores_backoff: true }, vec!["1".into()]))
         );
-        assert_eq!(timetable.take_due(soon), Err(None));
+    }
+
+    #[test]
+    fn a_push_that_is_announced_before_it_shows_is_looked_for_again() {
+        let start = Instant::now();
+        let mut timetable = started(None, start, 0, start);
+        timetable.push(start, "1");
+        timetable.take_due(start).unwrap();
+        for since in [start + SECOND / 20, start + SECOND, start + 10 * SECOND] {
+            assert_eq!(timetable.take_due(start), Err(Some(since)));
+            let freshness = Freshness { since, ignores_backoff: false };
+            assert_eq!(timetable.take_due(since), Ok((freshness, vec!["1".into()])));
+        }
+        assert_eq!(timetable.take_due(start + 10 * SECOND), Err(None));
     }
 
     #[test]

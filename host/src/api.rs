@@ -92,6 +92,8 @@ impl From<kube::Error> for ApiError {
 pub enum Change {
     /// A POST.
     Create,
+    /// A POST that is checked and then not carried out.
+    Trial,
     /// A JSON Patch.
     JsonPatch,
     /// A JSON merge patch.
@@ -130,6 +132,12 @@ impl Api {
         }
     }
 
+    /// The list at `path`, which may have a query.
+    pub async fn list<T: serde::de::DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
+        serde_json::from_str(&self.send(http::Request::get(path), Vec::new()).await?)
+            .map_err(ApiError::garbled)
+    }
+
     /// Sends `body` to `path` under the field manager `tagwire`, and returns the answer's JSON.
     pub async fn change(
         &self,
@@ -138,13 +146,15 @@ impl Api {
         body: Vec<u8>,
     ) -> Result<String, ApiError> {
         let (method, content_type) = match change {
-            Change::Create => (Method::POST, "application/json"),
+            Change::Create | Change::Trial => (Method::POST, "application/json"),
             Change::JsonPatch => (Method::PATCH, "application/json-patch+json"),
             Change::MergePatch => (Method::PATCH, "application/merge-patch+json"),
             Change::Delete => (Method::DELETE, "application/json"),
         };
-        let request =
-            http::Request::builder().method(method).uri(format!("{path}?fieldManager=tagwire"));
+        let dry_run = if matches!(change, Change::Trial) { "&dryRun=All" } else { "" };
+        let request = http::Request::builder()
+            .method(method)
+            .uri(format!("{path}?fieldManager=tagwire{dry_run}"));
         self.send(request.header(header::CONTENT_TYPE, content_type), body).await
     }
 

@@ -2,7 +2,11 @@
 
 mod cluster;
 mod logging;
+mod prepull;
+mod pull;
+mod pulls;
 mod registries;
+mod report;
 mod run;
 mod tag;
 mod values;
@@ -43,6 +47,16 @@ enum Command {
     )]
     Tag(tag::Args),
 
+    /// Pull images onto this node, one at a time
+    #[command(
+        after_help = "Example:\n  tagwire pull --cri-endpoint unix:///run/containerd/containerd.sock nginx:1.27"
+    )]
+    Pull(pull::Args),
+
+    /// Pull images onto the cluster's nodes. No controller need be running
+    #[command(after_help = "Example:\n  tagwire prepull --selector pool=gpu ghcr.io/acme/model:7")]
+    Prepull(prepull::Args),
+
     /// Compile the component on standard input. The host runs this; its output is private
     #[command(hide = true)]
     Compile,
@@ -57,6 +71,8 @@ impl Cli {
             Command::Tag(args) => {
                 block_on(tag::run(&args)).and_then(|line| print(format!("{line}\n").as_bytes()))
             }
+            Command::Pull(args) => block_on(pull::run(args)),
+            Command::Prepull(args) => block_on(prepull::run(args)),
             Command::Compile => compile(),
         };
         match result {

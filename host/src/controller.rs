@@ -3,6 +3,7 @@
 mod inputs;
 mod platform;
 mod polls;
+mod prepull;
 mod reaction;
 mod watches;
 
@@ -20,7 +21,8 @@ use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time::timeout};
 use tokio_util::task::TaskTracker;
 
-use self::{polls::Polls, watches::Watches};
+pub use self::prepull::PullSettings;
+use self::{polls::Polls, prepull::Gate, watches::Watches};
 use crate::{
     api::Api,
     events::{self, Recorder},
@@ -59,6 +61,8 @@ pub struct Settings {
     pub poll_interval: Duration,
     /// The shortest interval that a trigger may choose.
     pub poll_floor: Duration,
+    /// How images are put on nodes.
+    pub pulls: PullSettings,
 }
 
 /// What the controller's tasks share.
@@ -68,6 +72,7 @@ pub struct Controller {
     store: Mutex<Store>,
     sources: Arc<Queue<Trigger>>,
     polls: Polls,
+    prepull: Gate,
     /// `None` in a dry run, and once the controller has stopped.
     events: Mutex<Option<Recorder>>,
     metrics: Arc<Metrics>,
@@ -87,6 +92,7 @@ impl Controller {
         let store =
             Store::new(settings.namespaces.clone(), settings.streams.clone(), Arc::clone(&sources));
         Arc::new(Self {
+            prepull: Gate::new(&settings.pulls, api.clone(), Arc::clone(&registries)),
             settings,
             api,
             store: Mutex::new(store),
@@ -129,6 +135,9 @@ impl Controller {
         *self.events.lock() = (!self.settings.dry_run).then_some(recorder);
         let sender = tokio::spawn(sender.run());
         tokio::spawn(Arc::clone(self).wake_followers());
+        if !self.settings.dry_run {
+            tokio::spawn(Arc::clone(self).clear_up());
+        }
 
         // Outlives the draining, so that the last reactions do not work from stale inputs.
         let mut watches = Watches::new(Arc::clone(self));
@@ -147,7 +156,7 @@ impl Controller {
             _ = timeout(FINISH_TIME, self.workers.wait()).await;
         }
         self.events.lock().take();
-        _ = timeout(FLUSH_TIME, sender).await;
+        _ = tokio::join!(timeout(FLUSH_TIME, sender), timeout(FINISH_TIME, self.prepull.stop()));
     }
 
     async fn keep_plugins_current(
@@ -213,6 +222,11 @@ impl Controller {
                 drop((job, worker));
             });
         }
+    }
+
+    async fn clear_up(self: Arc<Self>) {
+        let namespaces = self.store.lock().namespaces().to_vec();
+        self.prepull.clear_up(&namespaces).await;
     }
 
     /// Works off the source queue.

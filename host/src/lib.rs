@@ -18,12 +18,13 @@ pub mod plugin;
 pub mod sandbox;
 pub mod store;
 
-// The cluster, registries and the disk.
+// The cluster, registries, nodes and the disk.
 pub mod api;
 pub mod apply;
 pub mod events;
 pub mod loader;
 pub mod metrics;
+pub mod puller;
 pub mod registry;
 pub mod webhook;
 

@@ -2,6 +2,7 @@
 
 mod diff;
 mod guard;
+mod image_use;
 mod options;
 
 use std::{fmt, time::Duration};
@@ -13,6 +14,7 @@ use serde_json::Value;
 pub use self::{
     diff::{Claim, Diff, ImageChange, Operation, Part, Write},
     guard::Guard,
+    image_use::{ImageUse, Placement, PullPolicy},
     options::{Meaning, Options},
 };
 use crate::{object::Kind, text};
@@ -38,6 +40,8 @@ pub enum Step {
     Request(Request, Options),
     /// An Event.
     Event(Note),
+    /// An image that must be on the nodes before any step is taken.
+    Pull(Box<ImageUse>),
 }
 
 /// The wanted state of one field.

@@ -140,6 +140,12 @@ impl<K: Clone + Eq + Hash> Job<K> {
         });
     }
 
+    /// A function that runs the key again after `delay`, however long after this job it is called.
+    pub fn reminder(&self, priority: Priority, delay: Duration) -> impl Fn() + use<K> {
+        let (queue, key) = (Arc::clone(&self.queue), self.key.clone());
+        move || queue.add_after(key.clone(), priority, delay)
+    }
+
     /// Runs the key again after `delay`, without counting a failure.
     pub fn again(&self, priority: Priority, delay: Duration) {
         self.queue.add_after(self.key.clone(), priority, delay);

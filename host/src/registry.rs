@@ -26,12 +26,12 @@ pub use self::{
     keyring::Login,
     logins::{Keyholder, Logins},
     operator::OperatorLogins,
+    shared::Shared,
 };
 use self::{
     gate::Gate,
     logins::Sources,
     session::{Link, Session},
-    shared::Shared,
     transport::Transport,
 };
 use crate::{api::Api, input::Repository, metrics::Metrics, pace::Backoff};

@@ -143,6 +143,11 @@ impl Store {
         installed
     }
 
+    /// The namespaces that are watched. One empty name stands for all.
+    pub fn namespaces(&self) -> &[String] {
+        &self.namespaces
+    }
+
     /// The watches that the live plugins need.
     pub fn watches(&self) -> HashSet<WatchKey> {
         let handled = self.lanes.values().flat_map(|lane| handled_by(&lane.plugin));

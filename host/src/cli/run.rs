@@ -15,6 +15,7 @@ use tokio::net::TcpListener;
 use super::{
     cluster::ClusterArgs,
     logging::LoggingArgs,
+    pulls::PullArgs,
     registries::{RegistryArgs, WebhookArgs},
     values,
 };
@@ -82,6 +83,9 @@ pub struct Args {
     webhooks: WebhookArgs,
 
     #[command(flatten)]
+    pulls: PullArgs,
+
+    #[command(flatten)]
     cluster: ClusterArgs,
 
     #[command(flatten)]
@@ -137,6 +141,7 @@ impl Args {
             watch_timeout: self.watch_timeout,
             poll_interval: self.registries.poll_interval,
             poll_floor: self.registries.min_poll_interval,
+            pulls: self.pulls.settings(),
         }
     }
 

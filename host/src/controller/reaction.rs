@@ -1,17 +1,22 @@
 //! The work on one object: index it if it has changed, react, and apply the plan.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    sync::Arc,
+    time::Duration,
+};
 
 use tokio::time::{Instant, sleep};
 use tracing::Instrument;
 
-use super::{Controller, inputs::LiveInputs};
+use super::{Controller, inputs::LiveInputs, prepull};
 use crate::{
     api::ApiError,
     apply::{Applied, Witness, apply},
     object::{Key, Object},
     plan::{Claim, Diff, Note, Severity},
     plugin::{Decision, Plugin, ReactError},
+    puller::Waker,
     queue::{Job, Priority},
     sandbox::{CallError, Circumstances},
     store::{Followers, Phase},
@@ -29,6 +34,9 @@ const STALE_RECHECK: Duration = Duration::from_secs(1);
 const RIVAL_PATIENCE: Duration = Duration::from_millis(500);
 const RIVAL_POLL: Duration = Duration::from_millis(5);
 const CONFLICT_RECHECK: Duration = Duration::from_secs(5);
+
+/// Nodes tend to finish together, and one reaction can take in the news of many.
+const PULL_NEWS_DELAY: Duration = Duration::from_millis(100);
 
 /// Why a reaction came to no decision.
 #[derive(Debug, thiserror::Error)]
@@ -140,6 +148,9 @@ impl Reaction<'_> {
             reports.push(conflict);
             self.job.again(Priority::Backlog, CONFLICT_RECHECK);
             "conflict"
+        } else if self.awaits_pulls(&diff, &mut reports).await {
+            self.job.again(Priority::Live, prepull::RECHECK);
+            "waiting"
         } else {
             self.carry_out(diff, &mut reports).await
         };
@@ -227,6 +238,29 @@ impl Reaction<'_> {
             is_first_look = false;
             sleep(RIVAL_POLL).await;
         }
+    }
+
+    /// Says whether the plan is held until its images are on the nodes. It is then thrown away,
+    /// so if a tag moves meanwhile, it is the newer image that is pulled and applied.
+    async fn awaits_pulls(&self, diff: &Diff, reports: &mut Vec<Note>) -> bool {
+        let gate = &self.controller.prepull;
+        let images = gate.images(&self.object, diff, reports);
+        if images.is_empty() || self.controller.settings.dry_run {
+            for used in images {
+                tracing::info!(image = %used.image, "dry run: not pulled");
+            }
+            return false;
+        }
+        let id = BuildHasherDefault::<DefaultHasher>::new()
+            .hash_one((self.plugin.name(), &self.job.key));
+        let waker = Waker::new(id, self.job.reminder(Priority::Live, PULL_NEWS_DELAY));
+        let verdict = gate.judge(&self.object, &images, &waker).await;
+        for note in verdict.reports {
+            if !reports.contains(&note) {
+                reports.push(note);
+            }
+        }
+        verdict.is_held
     }
 
     async fn carry_out(&self, diff: Diff, reports: &mut Vec<Note>) -> &'static str {

@@ -11,7 +11,7 @@ use json_patch::{
 };
 use serde_json::{Value, json};
 
-use super::{Edit, Note, Options, Request, Step, Want};
+use super::{Edit, ImageUse, Note, Options, Request, Step, Want};
 use crate::object::Object;
 
 /// What is left of a plan once it is compared with the object.
@@ -21,6 +21,10 @@ pub struct Diff {
     pub operations: Vec<Operation>,
     /// Every field that the plan has a wish for, whether or not it differs.
     pub claims: Vec<Claim>,
+    /// The images that the operations bring into use.
+    pub uses: Vec<ImageUse>,
+    /// The images that the plan asks to have pulled.
+    pub pulls: Vec<ImageUse>,
 }
 
 /// One thing for the host to do.
@@ -84,10 +88,13 @@ impl Diff {
         let mut document: Value = serde_json::from_str(object.json())
             .map_err(|error| format!("the object cannot be read: {error}"))?;
 
+        let mut new_images = Vec::new();
         for step in steps {
             match step {
                 Step::Event(note) => diff.operations.push(Operation::Event(note)),
+                Step::Pull(image) => diff.pulls.push(*image),
                 Step::Request(request, options) => {
+                    diff.uses.extend(options.uses.iter().cloned());
                     diff.operations.push(Operation::Request(request, options));
                 }
                 Step::Edit(edit, options) => {
@@ -99,6 +106,12 @@ impl Diff {
                     {
                         json_patch::patch(&mut document, std::slice::from_ref(&operation))
                             .map_err(|error| unfit(&error))?;
+                        match &edit.want {
+                            Want::Image(image) if options.uses.is_empty() => {
+                                new_images.push((edit.path.clone(), image.clone()));
+                            }
+                            _ => diff.uses.extend(options.uses.iter().cloned()),
+                        }
                         let part = Part::of(&edit.path, object);
                         let image = ImageChange::of(&edit, &options, &document);
                         diff.write(
@@ -109,6 +122,9 @@ impl Diff {
                 }
             }
         }
+        // Last, since the same plan may move the pod or give it a pull secret.
+        diff.uses
+            .extend(new_images.iter().map(|(path, image)| ImageUse::at(path, image, &document)));
         Ok(diff)
     }
 

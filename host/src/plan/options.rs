@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Note, Reason, Regarding, Severity};
+use super::{ImageUse, Note, Reason, Regarding, Severity};
 
 /// The options of a step, as the WIT describes them.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -14,6 +14,8 @@ pub struct Options {
     pub independent: bool,
     /// Whether a failure waits for a change instead of a retry.
     pub permanent: bool,
+    /// The images that the step brings into use.
+    pub uses: Vec<ImageUse>,
     answers: Vec<Answer>,
     failure_events: Vec<FailureEvent>,
 }

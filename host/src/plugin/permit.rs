@@ -7,7 +7,7 @@ use tagwire_reference::Reference;
 use super::grants::{Grants, Verb};
 use crate::{
     object::{Kind, Object, Status},
-    plan::{Edit, Request, Step, Want},
+    plan::{Edit, Options, Request, Step, Want},
 };
 
 /// Labels and annotations that steer tagwire itself. No plugin may write them.
@@ -16,10 +16,26 @@ const RESERVED_PREFIX: &str = "tagwire.dev/";
 /// Checks the steps that the plugin `name` planned for `object`.
 pub fn check(steps: &[Step], object: &Object, name: &str, grants: &Grants) -> Result<(), String> {
     steps.iter().try_for_each(|step| match step {
-        Step::Edit(edit, _) => check_edit(edit, object, name, grants),
-        Step::Request(request, _) => check_request(request, object, grants),
+        Step::Edit(edit, options) => {
+            check_uses(options).and(check_edit(edit, object, name, grants))
+        }
+        Step::Request(request, options) => {
+            check_uses(options).and(check_request(request, object, grants))
+        }
+        Step::Pull(pull) => check_image(&pull.image),
         Step::Event(_) => Ok(()),
     })
+}
+
+fn check_uses(options: &Options) -> Result<(), String> {
+    options.uses.iter().try_for_each(|used| check_image(&used.image))
+}
+
+fn check_image(image: &str) -> Result<(), String> {
+    image
+        .parse::<Reference>()
+        .map(drop)
+        .map_err(|fault| format!("{image:?} is not an image: {fault}"))
 }
 
 fn check_edit(
@@ -29,9 +45,7 @@ fn check_edit(
     grants: &Grants,
 ) -> Result<(), String> {
     if let Want::Image(image) = want {
-        image
-            .parse::<Reference>()
-            .map_err(|fault| format!("{image:?} is not an image: {fault}"))?;
+        check_image(image)?;
     }
     let tokens: Vec<_> = path.tokens().collect();
     let keys: Vec<_> = tokens.iter().map(Token::decoded).collect();
@@ -120,7 +134,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{object::tests::object, plan::Options, plugin::Config};
+    use crate::{object::tests::object, plugin::Config};
 
     const GRANTS: &str = "grants:
         - {apiVersion: apps/v1, kind: Deployment, verbs: [patch], post: [scale], fields: [/metadata, /spec/a/*/b, /status]}

@@ -30,6 +30,8 @@ const AGE_AFTER_A_REFUSAL: Duration = Duration::from_millis(500);
 pub struct Logins {
     /// Empty for anonymous access.
     pub list: Vec<Login>,
+    /// The pull secrets that were looked in, the service account's included.
+    pub secret_names: Vec<String>,
     /// The sources that were skipped, and why.
     pub remarks: Vec<String>,
 }
@@ -108,7 +110,7 @@ impl Keyholder {
             );
             contents.push(account);
         }
-        for name in names {
+        for name in names.iter().cloned() {
             contents.push(
                 self.content(Source::Secret { namespace: namespace.clone(), name }, max_age).await,
             );
@@ -121,8 +123,11 @@ impl Keyholder {
         }
 
         let keyrings: Vec<_> = contents.iter().map(|content| content.keyring.clone()).collect();
-        let mut logins =
-            Logins { list: keyring::matching(&keyrings, repository), remarks: Vec::new() };
+        let mut logins = Logins {
+            list: keyring::matching(&keyrings, repository),
+            secret_names: names,
+            remarks: Vec::new(),
+        };
         for content in contents {
             logins.list.extend(content.login);
             logins.remarks.extend(content.remark);

@@ -41,6 +41,14 @@ impl OperatorLogins {
 
     /// The error is for tenants. The details, which are the operator's business, go to the log.
     pub(super) async fn login(&self, registry: &str) -> Result<Option<Login>, String> {
+        self.look_up(registry).await.map_err(|error| {
+            tracing::warn!(%registry, error = %printable(&format!("{error:#}"), 1024), "--docker-config gave no login");
+            "the operator's Docker config gave no login; tagwire's log says why".to_owned()
+        })
+    }
+
+    /// The login for `registry`, if the config or one of its helpers has one.
+    pub async fn look_up(&self, registry: &str) -> anyhow::Result<Option<Login>> {
         let lookup = async {
             let turn = Arc::clone(&self.helpers).acquire_owned().await?;
             let (file, registry) = (self.file.clone(), registry.to_owned());
@@ -50,13 +58,9 @@ impl OperatorLogins {
             };
             tokio::task::spawn_blocking(lookup).await?
         };
-        let login = timeout(HELPER_TIMEOUT, lookup)
+        timeout(HELPER_TIMEOUT, lookup)
             .await
-            .context("the credential helper did not answer in time");
-        login.flatten().map_err(|error| {
-            tracing::warn!(%registry, error = %printable(&format!("{error:#}"), 1024), "--docker-config gave no login");
-            "the operator's Docker config gave no login; tagwire's log says why".to_owned()
-        })
+            .context("the credential helper did not answer in time")?
     }
 }
 

@@ -8,6 +8,7 @@ use std::{
 
 use parking_lot::Mutex;
 
+/// A map that holds its values weakly.
 pub struct Shared<K, V>(Mutex<HashMap<K, Weak<V>>>);
 
 impl<K, V> Default for Shared<K, V> {
@@ -17,6 +18,7 @@ impl<K, V> Default for Shared<K, V> {
 }
 
 impl<K: Eq + Hash, V> Shared<K, V> {
+    /// The value for `key`, made anew if nobody holds one.
     pub fn get(&self, key: K, make: impl FnOnce() -> V) -> Arc<V> {
         let mut values = self.0.lock();
         if let Some(value) = values.get(&key).and_then(Weak::upgrade) {

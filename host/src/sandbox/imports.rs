@@ -210,6 +210,11 @@ impl wit::plan::Host for Call {
         self.step(Step::Event(Note { regarding, ..note }))
     }
 
+    fn pull(&mut self, image: String) -> Result<()> {
+        let image = self.decode("image", &image)?;
+        self.step(Step::Pull(image))
+    }
+
     fn run_again_after(&mut self, milliseconds: u64) -> Result<()> {
         self.require_react()?;
         let delay = Duration::from_millis(milliseconds).clamp(SOONEST_RERUN, LATEST_RERUN);

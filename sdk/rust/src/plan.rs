@@ -65,6 +65,11 @@ impl Plan {
         Step::new(move |options| host::post(&subresource, &body, options))
     }
 
+    /// Puts `image` on the nodes that a pod with this spec can use. The whole plan waits for that.
+    pub fn pull(&mut self, image: &str, pod_spec: &Value) {
+        host::pull(&crate::step::image_use(image, pod_spec).to_string());
+    }
+
     /// Emits a Normal Event once the steps before it have succeeded.
     pub fn announce(&mut self, event: &Event) {
         emit(Severity::Normal, event);

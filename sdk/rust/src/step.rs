@@ -1,6 +1,7 @@
 //! The options of one step.
 
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::{Event, bindings::to_json};
 
@@ -18,6 +19,7 @@ struct Options {
     independent: bool,
     failure_events: Vec<Event>,
     permanent: bool,
+    uses: Vec<Value>,
 }
 
 impl<'plan> Step<'plan> {
@@ -49,11 +51,26 @@ impl<'plan> Step<'plan> {
         self
     }
 
+    /// Says that the step brings `image` into use in a pod with this spec, so that the pre-pull gate
+    /// holds it. An image that is set inside a pod spec needs no such word.
+    pub fn uses(&mut self, image: &str, pod_spec: &Value) -> &mut Self {
+        self.options.uses.push(image_use(image, pod_spec));
+        self
+    }
+
     /// Does not retry a failure until the object or an input changes.
     pub fn permanent(&mut self) -> &mut Self {
         self.options.permanent = true;
         self
     }
+}
+
+pub(crate) fn image_use(image: &str, pod_spec: &Value) -> Value {
+    let mut containers = pod_spec["containers"].as_array().into_iter().flatten();
+    let policy = containers
+        .find(|container| container["image"] == image)
+        .map(|container| &container["imagePullPolicy"]);
+    json!({"image": image, "pullPolicy": policy, "pod": pod_spec.as_object().cloned().unwrap_or_default()})
 }
 
 impl Drop for Step<'_> {

@@ -43,6 +43,7 @@ enum Action {
     Patch(String, String, String, Value),
     Delete(String, String, String, Value),
     Post(String, Value),
+    Pull(Value),
     Event(String, String),
     Warning(String, String),
     RunAgainAfter(u64),
@@ -130,6 +131,7 @@ fn act(action: &Action) -> Result<(), Failure> {
         Action::Event(reason, message) => {
             plan::event(plan::Severity::Normal, reason, message, None);
         }
+        Action::Pull(image) => plan::pull(&image.to_string()),
         Action::Warning(reason, message) => report::warning(reason, message),
         Action::RunAgainAfter(milliseconds) => plan::run_again_after(*milliseconds),
         Action::CopyValue(name, path) => {

@@ -6,6 +6,7 @@ mod offline;
 mod probe;
 mod stand_in;
 
+pub mod nodes;
 pub mod openshift;
 
 use std::{ops::Deref, path::PathBuf};

@@ -1,5 +1,6 @@
 //! `cargo xtask bench`. It prints what it measures, and judges nothing.
 
+mod downtime;
 mod registries;
 
 use std::time::Duration;
@@ -28,10 +29,12 @@ pub struct Size {
 
 pub fn run(size: &Size) -> Result<()> {
     let binary = toolchain::build_host(!size.unoptimized)?;
-    let plane = ControlPlane::start()?;
-    let rig = Rig::new(&plane, binary)?;
+
     println!("| Figure | Measured |\n|---|---|");
-    registries::measure(&rig, size)
+    let plane = ControlPlane::start()?;
+    registries::measure(&Rig::new(&plane, &binary)?, size)?;
+    drop(plane);
+    downtime::measure(&binary, size)
 }
 
 fn row(figure: &str, measured: &str) {

@@ -21,6 +21,7 @@ mod programs;
 mod registry;
 mod scratch;
 mod skip;
+mod throttle;
 mod wait;
 mod watchdog;
 
@@ -32,4 +33,5 @@ pub use process::Process;
 pub use programs::{Program, Programs};
 pub use registry::{Registry, RegistryOptions, User};
 pub use skip::skip;
+pub use throttle::Throttle;
 pub use wait::wait_for;

@@ -1,17 +1,20 @@
-//! A cluster of one node, on which pods really run.
+//! A cluster on which pods really run.
 
 mod requirements;
 mod worker;
 
 use std::process::Command;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Result, ensure};
 
 pub use self::requirements::DEBIAN_PACKAGES;
 use self::requirements::Tools;
-use self::worker::{NODE_NAME, Worker};
+use self::worker::Worker;
 use crate::registry::{Image, Registry, RegistryOptions};
 use crate::{Api, ControlPlane, Process, Program};
+
+const NODE_NAME: &str = "tagwire-node";
 
 /// A control plane with its controllers and scheduler, a registry, and containerd under a kubelet.
 ///
@@ -22,11 +25,13 @@ use crate::{Api, ControlPlane, Process, Program};
 pub struct NodeCluster {
     // Fields drop in this order, so clients stop before their servers.
     worker: Worker,
+    more_workers: Vec<Worker>,
     _scheduler: Process,
-    _controller_manager: Process,
+    controller_manager: Process,
     registry: Registry,
     control_plane: ControlPlane,
     tools: Tools,
+    sandbox: String,
 }
 
 impl NodeCluster {
@@ -65,23 +70,34 @@ impl NodeCluster {
         let mut scheduler = start_component(Program::Scheduler, &[], &control_plane)?;
 
         let registry = Registry::start(&RegistryOptions::default())?;
-        let sandbox = Image::shell(&tools.busybox, "sandbox")?;
+        let sandbox = Image::shell(&tools.busybox, "sandbox", &[])?;
         let sandbox = registry.push_image(&sandbox, "sandbox", "latest")?;
-        let mut worker = Worker::start(&tools, &control_plane, &sandbox)?;
+        let mut worker = Worker::start(NODE_NAME, &tools, &control_plane, &sandbox)?;
 
         let api = control_plane.api();
         worker.wait_until_ready(&api)?;
-        controller_manager.wait_until_ready(|| ensure_untainted(&api))?;
+        controller_manager.wait_until_ready(|| ensure_untainted(&api, NODE_NAME))?;
         // With its port off, the scheduler shows only that it is still running.
         scheduler.wait_until_ready(|| Ok(()))?;
         Ok(Self {
             worker,
+            more_workers: Vec::new(),
             _scheduler: scheduler,
-            _controller_manager: controller_manager,
+            controller_manager,
             registry,
             control_plane,
             tools,
+            sandbox,
         })
+    }
+
+    /// Starts another containerd and kubelet, and waits until pods can be scheduled there.
+    pub fn add_node(&mut self, name: &str) -> Result<()> {
+        let api = self.control_plane.api();
+        let mut worker = Worker::start(name, &self.tools, &self.control_plane, &self.sandbox)?;
+        worker.wait_until_ready(&api)?;
+        self.more_workers.push(worker);
+        self.controller_manager.wait_until_ready(|| ensure_untainted(&api, name))
     }
 
     /// The cluster's control plane.
@@ -89,7 +105,7 @@ impl NodeCluster {
         &self.control_plane
     }
 
-    /// The name of the one node.
+    /// The name of the first node.
     pub fn node_name(&self) -> &'static str {
         NODE_NAME
     }
@@ -99,7 +115,7 @@ impl NodeCluster {
         self.registry.address()
     }
 
-    /// The `unix://` URL of containerd's CRI socket.
+    /// The `unix://` URL of the first node's CRI socket.
     pub fn cri_endpoint(&self) -> String {
         self.worker.cri_endpoint()
     }
@@ -109,8 +125,24 @@ impl NodeCluster {
     /// The image has `sh`, `sleep`, `true` and `false` in `/bin`, and by default idles until it
     /// gets `SIGTERM`. Its digest depends on the repository and the tag.
     pub fn push_shell_image(&self, repository: &str, tag: &str) -> Result<String> {
-        let image = Image::shell(&self.tools.busybox, &format!("{repository}:{tag}"))?;
+        let image = Image::shell(&self.tools.busybox, &format!("{repository}:{tag}"), &[])?;
         self.registry.push_image(&image, repository, tag)
+    }
+
+    /// Pushes a new image of that sort to `registry`, larger by `ballast` bytes and sharing no layer
+    /// with any other. Returns `host:port/repository:tag@digest`.
+    pub fn push_new_image(
+        &self,
+        registry: &Registry,
+        repository: &str,
+        tag: &str,
+        ballast: usize,
+    ) -> Result<String> {
+        static PUSHES: AtomicU64 = AtomicU64::new(0);
+        let mut bytes = PUSHES.fetch_add(1, Ordering::Relaxed).to_le_bytes().to_vec();
+        bytes.resize(bytes.len() + ballast, 0);
+        let image = Image::shell(&self.tools.busybox, repository, &bytes)?;
+        Ok(format!("{}@{}", registry.push_image(&image, repository, tag)?, image.manifest.digest()))
     }
 }
 
@@ -129,8 +161,8 @@ fn start_component(
 }
 
 /// A new node is tainted until the controller manager has seen it ready.
-fn ensure_untainted(api: &Api) -> Result<()> {
-    let node = api.get(&format!("/api/v1/nodes/{NODE_NAME}"))?;
+fn ensure_untainted(api: &Api, name: &str) -> Result<()> {
+    let node = api.get(&format!("/api/v1/nodes/{name}"))?;
     let taints = &node["spec"]["taints"];
     ensure!(taints.is_null(), "the node has the taints {taints}");
     Ok(())

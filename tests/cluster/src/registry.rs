@@ -154,6 +154,17 @@ impl Registry {
             .count()
     }
 
+    /// The repository of each request that containerd has made, in order, with repeats left out.
+    pub fn pulled_repositories(&self) -> Vec<String> {
+        let log = self.process.log();
+        let mut repositories: Vec<_> = (log.lines().filter(|line| line.contains("\"containerd/")))
+            .filter_map(|line| line.split_once(" /v2/")?.1.split_once('/'))
+            .map(|(repository, _)| repository.to_owned())
+            .collect();
+        repositories.dedup();
+        repositories
+    }
+
     /// Pushes a new image with no files, and returns `host:port/repository:tag@digest`.
     pub fn push(&self, repository: &str, tag: &str) -> Result<String> {
         let image = self.new_image()?;

@@ -42,7 +42,13 @@ impl Namespace {
 
     /// All objects of a kind.
     pub fn list(&self, kind: Kind<'_>) -> Result<Vec<Value>> {
-        Ok(serde_json::from_value(self.get(kind, "")?["items"].take())?)
+        let mut items: Vec<Value> = serde_json::from_value(self.get(kind, "")?["items"].take())?;
+        // The items of a built-in kind's list do not say what they are.
+        for item in &mut items {
+            item["apiVersion"] = kind.api_version.into();
+            item["kind"] = kind.name.into();
+        }
+        Ok(items)
     }
 
     /// Sends a merge patch. `name` may end in a subresource.

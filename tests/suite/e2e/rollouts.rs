@@ -105,7 +105,8 @@ fn a_pod_wakes_its_rollout_even_when_only_a_new_list_shows_that_it_is_gone() -> 
     shop.wait_for_event("web", "Failed", "has gone missing")?;
 
     // The API server does the filtering, so no other pod ever reaches the host.
-    let lists = front.requests(&["GET", "/pods?"]);
+    let mut lists = front.requests(&["GET", "/pods?"]);
+    lists.retain(|line| !line.contains("labelSelector=tagwire.dev%2Fpull"));
     assert!(
         lists.len() >= 3
             && lists

@@ -17,9 +17,8 @@ use super::requirements::{Tools, unshare};
 use crate::scratch::Scratch;
 use crate::{Api, ControlPlane, Process, Program};
 
-pub(super) const NODE_NAME: &str = "tagwire-node";
-
 pub(super) struct Worker {
+    pub(super) name: String,
     init: Process,
     scratch: Scratch,
 }
@@ -27,6 +26,7 @@ pub(super) struct Worker {
 impl Worker {
     /// `sandbox_image` is what holds each pod's namespaces open, in place of `pause`.
     pub(super) fn start(
+        name: &str,
         tools: &Tools,
         control_plane: &ControlPlane,
         sandbox_image: &str,
@@ -52,16 +52,16 @@ impl Worker {
             .arg(control_plane.kubeconfig())
             .arg("--root-dir")
             .arg(folder.join("kubelet-root"))
-            .arg(format!("--hostname-override={NODE_NAME}"))
+            .arg(format!("--hostname-override={name}"))
             // Otherwise the kubelet looks its name up in DNS.
             .arg("--node-ip=127.0.0.1");
         let init = scratch.spawn("node", command)?;
-        Ok(Self { init, scratch })
+        Ok(Self { name: name.to_owned(), init, scratch })
     }
 
     pub(super) fn wait_until_ready(&mut self, api: &Api) -> Result<()> {
         self.init.wait_until_ready(|| {
-            let node = api.get(&format!("/api/v1/nodes/{NODE_NAME}"))?;
+            let node = api.get(&format!("/api/v1/nodes/{}", self.name))?;
             let conditions = node["status"]["conditions"].as_array();
             let ready = conditions
                 .and_then(|all| all.iter().find(|condition| condition["type"] == "Ready"))
@@ -124,6 +124,9 @@ fn kubelet_config(folder: &Path) -> Value {
         "containerRuntimeEndpoint": cri_endpoint(folder),
         "podLogsDir": folder.join("pod-logs").to_string_lossy(),
         "volumePluginDir": folder.join("volume-plugins").to_string_lossy(),
+
+        // So that only tagwire can be the reason why pulls do not overlap.
+        "serializeImagePulls": false,
 
         // No ports, firewall rules or name servers.
         "enableServer": false,

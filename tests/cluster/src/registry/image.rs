@@ -31,11 +31,11 @@ pub(crate) struct Blob {
 }
 
 impl Image {
-    /// Images with different titles share their layer, but differ in digest and in id.
-    pub(crate) fn shell(busybox: &Path, title: &str) -> Result<Self> {
+    /// Images with the same `ballast` share their layer. The title changes the digest and the id.
+    pub(crate) fn shell(busybox: &Path, title: &str, ballast: &[u8]) -> Result<Self> {
         let busybox =
             fs::read(busybox).with_context(|| format!("reading {}", busybox.display()))?;
-        let layer = Blob { media_type: LAYER, bytes: file_system(&busybox)? };
+        let layer = Blob { media_type: LAYER, bytes: file_system(&busybox, ballast)? };
         Self::of(layer, title)
     }
 
@@ -101,7 +101,7 @@ impl Blob {
     }
 }
 
-fn file_system(busybox: &[u8]) -> io::Result<Vec<u8>> {
+fn file_system(busybox: &[u8], ballast: &[u8]) -> io::Result<Vec<u8>> {
     let header = |kind, size: usize| {
         let mut header = Header::new_gnu();
         header.set_entry_type(kind);
@@ -113,6 +113,7 @@ fn file_system(busybox: &[u8]) -> io::Result<Vec<u8>> {
     archive.append_data(&mut header(EntryType::Directory, 0), "bin", io::empty())?;
     let mut file = header(EntryType::Regular, busybox.len());
     archive.append_data(&mut file, "bin/busybox", busybox)?;
+    archive.append_data(&mut header(EntryType::Regular, ballast.len()), "ballast", ballast)?;
     for command in COMMANDS {
         let mut link = header(EntryType::Symlink, 0);
         archive.append_link(&mut link, format!("bin/{command}"), "busybox")?;

@@ -1,0 +1,133 @@
+//! Pull pods on nodes that are at fault. These are Node objects alone, and the test writes the
+//! status that a kubelet would.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use tagwire_cluster::wait_for;
+use tagwire_rig::manifests::{DEPLOYMENT, Kind, POD, images};
+
+use crate::support::{
+    PROBE, World,
+    nodes::{gated, pull_pods},
+    openshift::merged,
+    probe_config, scripted,
+};
+
+fn add_node(world: &World, name: &str, patch: &Value) -> Result<()> {
+    let ready = json!({"metadata": {"name": name}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}});
+    world.api.create("/api/v1/nodes", &merged(ready, patch)).map(drop)
+}
+
+fn wait_for_pod(world: &World, node: &str, image: &str) -> Result<Value> {
+    wait_for(&format!("a pod for {image} on {node}"), || {
+        let is_it = |pod: &Value| pod["spec"]["nodeName"] == node && images(pod) == [image];
+        pull_pods(&world.shop).ok()?.into_iter().find(is_it)
+    })
+}
+
+fn finish(world: &World, node: &str, image: &str) -> Result<()> {
+    let pod = wait_for_pod(world, node, image)?;
+    let container = json!({"name": "pull", "image": image, "imageID": "sha256:0a", "ready": false, "restartCount": 0});
+    let path = format!("{}/status", pod["metadata"]["name"].as_str().unwrap());
+    world.shop.patch(POD, &path, &json!({"status": {"containerStatuses": [container]}})).map(drop)
+}
+
+#[test]
+fn a_stuck_node_holds_the_rollout_unless_a_share_is_enough_and_others_are_skipped() -> Result<()> {
+    let world = World::new()?;
+    let shop = &world.shop;
+    let pressure =
+        json!([{"type": "Ready", "status": "True"}, {"type": "DiskPressure", "status": "True"}]);
+    for (name, patch) in [
+        ("well", json!({})),
+        ("stuck", json!({})),
+        ("tainted", json!({"spec": {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}})),
+        ("dead", json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}})),
+        ("closed", json!({"spec": {"unschedulable": true}})),
+        ("loaded", json!({"status": {"conditions": pressure}})),
+    ] {
+        add_node(&world, name, &patch)?;
+    }
+    let restricted =
+        json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
+    world.api.merge_patch("/api/v1/namespaces/shop", &restricted)?;
+    let web = shop.create(&gated("web", "web:0", "web:main"))?;
+    let mut host = world.start(&["--pull-timeout=5s"])?;
+    shop.move_tag("web:main", "web:1")?;
+
+    let pod = wait_for_pod(&world, "stuck", "web:1")?;
+    assert_eq!(pod["metadata"]["ownerReferences"][0]["uid"], web["metadata"]["uid"]);
+    assert_eq!(pod["spec"]["activeDeadlineSeconds"], 6);
+    finish(&world, "well", "web:1")?;
+    shop.wait_for_event(
+        "web",
+        "NodesSkipped",
+        "closed is cordoned, dead is not ready, loaded is full",
+    )?;
+    shop.wait_for_event("web", "Failed", "on node stuck: it did not finish within 5s")?;
+    assert_eq!(shop.images(DEPLOYMENT, "web")?, ["web:0"]);
+    assert_eq!(world.served("POST", "pods")?, 2);
+    host.process.terminate()?;
+
+    let _host = world.start(&["--prepull-share=50"])?;
+    finish(&world, "well", "web:1")?;
+    shop.wait_for_images(DEPLOYMENT, "web", &["web:1"])?;
+    wait_for("the stuck pod to go", || pull_pods(shop).ok()?.is_empty().then_some(()))
+}
+
+#[test]
+fn the_newer_image_wins_and_no_pod_outlasts_a_stop_or_a_kill() -> Result<()> {
+    let world = World::new()?;
+    let shop = &world.shop;
+    add_node(&world, "a", &json!({}))?;
+    shop.create(&DEPLOYMENT.follower("web", &[("app", "web:main")]))?;
+    shop.move_tag("web:main", "web:1")?;
+
+    let mut host = world.start(&["--prepull"])?;
+    wait_for_pod(&world, "a", "web:1")?;
+    assert!(host.process.terminate()?.success());
+    assert!(pull_pods(shop)?.is_empty());
+
+    let mut host = world.start(&["--prepull"])?;
+    let left = wait_for_pod(&world, "a", "web:1")?["metadata"]["name"].take();
+    host.process.kill();
+    let host = world.start(&["--prepull"])?;
+    shop.wait_until(POD, "", |list| {
+        list["items"]
+            .as_array()
+            .is_some_and(|pods| pods.len() == 1 && pods[0]["metadata"]["name"] != left)
+    })?;
+
+    shop.move_tag("web:main", "web:2")?;
+    finish(&world, "a", "web:2")?;
+    shop.wait_for_images(DEPLOYMENT, "web", &["web:2"])?;
+    host.wait_for_metric("tagwire_writes_total", &[], |writes| writes == 1)?;
+    assert_eq!(shop.get(DEPLOYMENT, "web")?["metadata"]["generation"], 2);
+    assert!(pull_pods(shop)?.is_empty());
+    Ok(())
+}
+
+#[test]
+fn a_plugin_can_ask_for_a_pull_and_a_full_quota_refuses_it() -> Result<()> {
+    let world = World::new()?;
+    let shop = &world.shop;
+    add_node(&world, "a", &json!({}))?;
+    world.drop_in("probe.yaml", probe_config("probe", DEPLOYMENT, &json!({})))?;
+    world.drop_in("probe.wasm", &*PROBE)?;
+    let _host = world.start(&[])?;
+    let asking = |name, image| {
+        scripted(DEPLOYMENT.running(name, "app:0"), "probe", &json!([{"pull": {"image": image}}]))
+    };
+
+    shop.create(&asking("web", "tool:1"))?;
+    finish(&world, "a", "tool:1")?;
+    shop.wait_for_event("web", "Pulled", "tool:1")?;
+
+    let mut quota = Kind::new("v1", "ResourceQuota").named("full");
+    quota["spec"] = json!({"hard": {"pods": "1"}});
+    shop.create(&quota)?;
+    shop.create(&asking("api", "tool:2"))?;
+    shop.wait_for_event("api", "Failed", "the ResourceQuota full has too little room for pods")?;
+    assert_eq!(world.served("POST", "pods")?, 1);
+    Ok(())
+}

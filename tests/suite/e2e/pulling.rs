@@ -1,0 +1,88 @@
+//! Pulling through a real containerd's CRI socket.
+
+use std::process::Command;
+
+use anyhow::Result;
+use serde_json::json;
+use tagwire_cluster::{Throttle, User};
+use tagwire_rig::manifests::DEPLOYMENT;
+
+use crate::support::{
+    TAGWIRE,
+    nodes::{Yard, gated, pull_pods},
+};
+
+#[test]
+fn each_policy_gives_the_kubelets_words_and_a_private_image_needs_its_login() -> Result<()> {
+    let Some(yard) = Yard::start_or_skip()? else { return Ok(()) };
+    let pull = |endpoint: &str, arguments: &[&str]| {
+        let mut command = Command::new(TAGWIRE);
+        command.args(["pull", "--cri-endpoint", endpoint]);
+        let output = command
+            .args(arguments)
+            .env("DOCKER_CONFIG", yard.cluster.control_plane().dir())
+            .output()?;
+        anyhow::Ok((output.status.success(), String::from_utf8(output.stdout)?))
+    };
+    let (socket, image) = (yard.cluster.cri_endpoint(), yard.push("app")?);
+    let private = yard.private.push("secret", "1")?;
+    let throttle = Throttle::start(yard.public.address(), 10_000)?;
+    let (slow, missing) =
+        (throttle.reroute(&yard.push("slow")?), format!("{}/app:missing", yard.public.address()));
+    let pulled = format!("Pulling image {image:?}\nSuccessfully pulled image {image:?}\n");
+    let present = format!("Container image {image:?} already present on machine\n");
+
+    for (arguments, succeeds, text) in [
+        (["--policy=Never", &image], false, "is not present with pull policy of Never"),
+        (["--policy=IfNotPresent", &image], true, &pulled),
+        (["--policy=IfNotPresent", &image], true, &present),
+        (["--policy=Never", &image], true, &present),
+        (["--policy=Always", &image], true, &pulled),
+        (["--policy=Always", &missing], false, "not found"),
+        (["--policy=Always", "No Image"], false, "Failed to apply default image tag"),
+        (["--timeout=1s", &slow], false, "it did not finish within 1s"),
+        (["--policy=Always", &private], false, "Failed to pull image"),
+    ] {
+        let (succeeded, output) = pull(&socket, &arguments)?;
+        assert!(succeeded == succeeds && output.contains(text), "{arguments:?}: {output}");
+    }
+    let (succeeded, output) = pull(&format!("{socket}.absent"), &[&image])?;
+    assert!(!succeeded && output.contains("Failed to inspect image"), "{output}");
+
+    let config = json!({"auths": {yard.private.address(): {"auth": User::FIRST.auth()}}});
+    std::fs::write(yard.cluster.control_plane().dir().join("config.json"), config.to_string())?;
+    let (succeeded, output) = pull(&socket, &[&private])?;
+    assert!(succeeded && output.contains("Successfully pulled"), "{output}");
+    Ok(())
+}
+
+#[test]
+fn one_nodes_pulls_never_overlap_with_either_runtime() -> Result<()> {
+    let Some(yard) = Yard::start_or_skip()? else { return Ok(()) };
+    let throttle = Throttle::start(yard.public.address(), 3_000_000)?;
+    let (shop, cri) = (&yard.shop, format!("--cri-endpoint={}", yard.cluster.cri_endpoint()));
+
+    for (names, flags) in [(["a", "b", "c"], &[&*cri][..]), (["d", "e", "f"], &[])] {
+        let mut images = Vec::new();
+        for name in names {
+            let mut workload = gated(name, "old:1", &format!("{name}:main"));
+            workload["spec"]["replicas"] = 0.into();
+            shop.create(&workload)?;
+            let image = throttle.reroute(&yard.push(name)?);
+            shop.move_tag(&format!("{name}:main"), &image)?;
+            images.push(image);
+        }
+        let _host = yard.rig.start(flags)?;
+        for (name, image) in names.iter().zip(&images) {
+            shop.wait_for_images(DEPLOYMENT, name, &[image])?;
+            shop.wait_for_event(name, "Pulling", image)?;
+            shop.wait_for_event(name, "Pulled", "Successfully pulled image")?;
+        }
+    }
+    // A repository would come twice if another's request had fallen between two of its own.
+    let mut repositories = yard.public.pulled_repositories();
+    repositories.sort();
+    assert_eq!(repositories, ["a", "b", "c", "d", "e", "f"]);
+    assert!(pull_pods(shop)?.is_empty());
+    Ok(())
+}

@@ -1,0 +1,74 @@
+//! A cluster with real nodes, and workloads that wait for their images.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use tagwire_cluster::{NodeCluster, Registry, RegistryOptions, wait_for};
+use tagwire_rig::{
+    Namespace, Rig,
+    manifests::{DEPLOYMENT, Kind, POD, TRIGGERS, annotated, images},
+};
+
+use super::{TAGWIRE, compile_cache};
+
+pub struct Yard {
+    pub rig: Rig,
+    pub shop: Namespace,
+    pub public: Registry,
+    pub private: Registry,
+    pub cluster: NodeCluster,
+}
+
+impl Yard {
+    pub fn start_or_skip() -> Result<Option<Self>> {
+        let Some(cluster) = NodeCluster::start_or_skip() else { return Ok(None) };
+        let mut rig = Rig::new(cluster.control_plane(), TAGWIRE)?;
+        rig.cache = compile_cache();
+        rig.install_own_crds()?;
+        let shop = rig.namespace("shop")?;
+        wait_for("the service account", || {
+            shop.get(Kind::new("v1", "ServiceAccount"), "default").ok()
+        })?;
+        let public = Registry::start(&RegistryOptions::default())?;
+        let private =
+            Registry::start(&RegistryOptions { private: true, ..RegistryOptions::default() })?;
+        Ok(Some(Self { rig, shop, public, private, cluster }))
+    }
+
+    /// Pushes a new image that runs to the public registry.
+    pub fn push(&self, repository: &str) -> Result<String> {
+        self.cluster.push_new_image(&self.public, repository, "main", 0)
+    }
+
+    /// Waits for a pod that runs `image`, and returns its name.
+    pub fn wait_for_pod(&self, image: &str) -> Result<String> {
+        wait_for(&format!("a pod that runs {image}"), || {
+            let runs = |pod: &Value| {
+                images(pod) == [image] && pod["status"]["containerStatuses"][0]["ready"] == true
+            };
+            Some(
+                self.shop.list(POD).ok()?.into_iter().find(runs)?["metadata"]["name"]
+                    .as_str()?
+                    .to_owned(),
+            )
+        })
+    }
+}
+
+/// A Deployment that runs `image`, follows `stream_tag` and asks for the gate.
+pub fn gated(name: &str, image: &str, stream_tag: &str) -> Value {
+    let triggers = json!([DEPLOYMENT.trigger("app", stream_tag)]).to_string();
+    annotated(
+        annotated(DEPLOYMENT.running(name, image), TRIGGERS, &triggers),
+        "tagwire.dev/prepull",
+        "true",
+    )
+}
+
+/// The pods that tagwire has made.
+pub fn pull_pods(namespace: &Namespace) -> Result<Vec<Value>> {
+    let mut pods = namespace.list(POD)?;
+    pods.retain(|pod| {
+        pod["metadata"]["name"].as_str().is_some_and(|name| name.starts_with("tagwire-"))
+    });
+    Ok(pods)
+}

@@ -11,7 +11,7 @@ use crate::{Error, Result};
 /// ```
 /// use tagwire_sdk::{decode, json};
 ///
-/// assert_eq!(decode::<Vec<u16>>(&json!(null), "spec.ports").unwrap(), []);
+/// assert!(decode::<Vec<u16>>(&json!(null), "spec.ports").unwrap().is_empty());
 /// let error = decode::<Vec<u16>>(&json!([80, "http"]), "spec.ports").unwrap_err();
 /// assert_eq!(error.to_string(), r#"spec.ports[1]: invalid type: string "http", expected u16"#);
 /// ```

@@ -141,7 +141,7 @@ impl Gate {
         waker: &Waker,
     ) -> Result<Tally, ApiError> {
         let (key, pod) = (object.key(), &image.pod);
-        let reference: Reference = image.image.parse().map_err(ApiError::garbled)?;
+        let repository = (&image.image.parse::<Reference>().map_err(ApiError::garbled)?).into();
         let mut keyholder = self.registries.keyholder(
             &key.namespace,
             &pod.pull_secrets(),
@@ -153,7 +153,7 @@ impl Gate {
             namespace: key.namespace.to_string(),
             owner: Some((Arc::clone(key), object.uid().to_owned())),
             pod: pod.clone(),
-            logins: keyholder.logins(&(&reference).into()).await,
+            logins: keyholder.logins(&repository).await,
         });
         let (standings, skipped) = match &self.puller {
             AnyPuller::Cri(puller) => {
@@ -167,7 +167,12 @@ impl Gate {
                 (want(puller, &usable, &order, waker), skipped)
             }
         };
-        Ok(Tally::new(image.image.clone(), standings, skipped))
+        let tally = Tally::new(image.image.clone(), standings, skipped);
+        if tally.failure().is_some() {
+            // The cure is often a new pull secret, and other logins make another pull.
+            keyholder.reread(&repository).await;
+        }
+        Ok(tally)
     }
 }
 

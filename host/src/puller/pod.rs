@@ -7,6 +7,8 @@ use super::{Order, Outcome};
 /// Nothing below a device can exist, so the image needs no program and none of its code runs.
 const NO_PROGRAM: &str = "/dev/null/nothing";
 
+const CONTAINER: &str = "pull";
+
 /// The pod reserves nothing, so a node that is busy still takes it. Some quotas insist on limits.
 pub const CPU_LIMIT: &str = "100m";
 pub const MEMORY_LIMIT: &str = "32Mi";
@@ -29,7 +31,7 @@ pub fn spec(order: &Order) -> Value {
         "terminationGracePeriodSeconds": 0,
         "securityContext": {"runAsNonRoot": true, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
         "containers": [{
-            "name": "pull",
+            "name": CONTAINER,
             "image": order.image,
             "imagePullPolicy": order.policy,
             "command": [NO_PROGRAM],
@@ -58,7 +60,11 @@ pub fn concede(spec: &mut Value, refusal: &str) -> bool {
 /// How the pull has ended, by the pod's status; `None` while it goes on.
 pub fn judge(pod: &Value) -> Option<Outcome> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let (status, container) = (&pod["status"], &pod["status"]["containerStatuses"][0]);
+    let status = &pod["status"];
+    // By name, since admission may have added a sidecar.
+    let mut containers = status["containerStatuses"].as_array().into_iter().flatten();
+    let container =
+        containers.find(|container| container["name"] == CONTAINER).unwrap_or(&Value::Null);
     let waiting = &container["state"]["waiting"];
     let mut conditions = status["conditions"].as_array().into_iter().flatten();
 
@@ -97,14 +103,14 @@ mod tests {
 
     #[test]
     fn only_the_containers_status_shows_a_success() {
-        let waiting = |reason| json!({"containerStatuses": [{"imageID": "", "state": {"waiting": {"reason": reason, "message": "m"}}}]});
-        let lost =
-            json!([{"imageID": "", "state": {"terminated": {"reason": "ContainerStatusUnknown"}}}]);
+        let waiting = |reason| json!({"containerStatuses": [{"name": "pull", "imageID": "", "state": {"waiting": {"reason": reason, "message": "m"}}}]});
+        let lost = json!([{"name": "pull", "imageID": "", "state": {"terminated": {"reason": "ContainerStatusUnknown"}}}]);
         for (status, outcome) in [
             (json!({"phase": "Running"}), None),
             (waiting("ContainerCreating"), None),
+            (json!({"containerStatuses": [{"name": "mesh", "imageID": "sha256:0a"}]}), None),
             (
-                json!({"phase": "Failed", "containerStatuses": [{"imageID": "sha256:0a"}]}),
+                json!({"phase": "Failed", "containerStatuses": [{"name": "pull", "imageID": "sha256:0a"}]}),
                 Some(Outcome::Pulled),
             ),
             (waiting("CreateContainerError"), Some(Outcome::Pulled)),

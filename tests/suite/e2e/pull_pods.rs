@@ -131,3 +131,38 @@ fn a_plugin_can_ask_for_a_pull_and_a_full_quota_refuses_it() -> Result<()> {
     assert_eq!(world.served("POST", "pods")?, 1);
     Ok(())
 }
+
+#[test]
+fn a_runtime_class_chooses_the_nodes_and_the_cap_takes_them_one_by_one() -> Result<()> {
+    let world = World::new()?;
+    let shop = &world.shop;
+    let sandboxed = json!({"metadata": {"labels": {"sandbox": "yes"}}, "spec": {"taints": [{"key": "sandbox", "effect": "NoSchedule"}]}});
+    for (name, patch) in [("a", &sandboxed), ("b", &sandboxed), ("plain", &json!({}))] {
+        add_node(&world, name, patch)?;
+    }
+    let scheduling = json!({"nodeSelector": {"sandbox": "yes"}, "tolerations": [{"key": "sandbox", "operator": "Exists"}]});
+    let class =
+        json!({"metadata": {"name": "sandbox"}, "handler": "runsc", "scheduling": scheduling});
+    world.api.create("/apis/node.k8s.io/v1/runtimeclasses", &class)?;
+    let mut web = gated("web", "web:0", "web:main");
+    web["spec"]["template"]["spec"]["runtimeClassName"] = "sandbox".into();
+    shop.create(&web)?;
+    shop.move_tag("web:main", "web:1")?;
+    let _host = world.start(&["--max-pull-pods=1"])?;
+
+    let mut nodes = Vec::new();
+    for created in 1..=2 {
+        let node = wait_for("a pod on another node", || {
+            let node = pull_pods(shop).ok()?.pop()?["spec"]["nodeName"].as_str()?.to_owned();
+            (!nodes.contains(&node)).then_some(node)
+        })?;
+        shop.wait_for_event("web", "Pulling", "web:1")?;
+        assert_eq!(world.served("POST", "pods")?, created);
+        finish(&world, &node, "web:1")?;
+        nodes.push(node);
+    }
+    shop.wait_for_images(DEPLOYMENT, "web", &["web:1"])?;
+    nodes.sort();
+    assert_eq!(nodes, ["a", "b"]);
+    Ok(())
+}

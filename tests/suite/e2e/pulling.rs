@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::Result;
 use serde_json::json;
 use tagwire_cluster::{Throttle, User};
-use tagwire_rig::manifests::DEPLOYMENT;
+use tagwire_rig::manifests::{DEPLOYMENT, pull_secret};
 
 use crate::support::{
     TAGWIRE,
@@ -85,4 +85,44 @@ fn one_nodes_pulls_never_overlap_with_either_runtime() -> Result<()> {
     assert_eq!(repositories, ["a", "b", "c", "d", "e", "f"]);
     assert!(pull_pods(shop)?.is_empty());
     Ok(())
+}
+
+#[test]
+fn each_outcome_is_an_event_on_the_workload() -> Result<()> {
+    let Some(yard) = Yard::start_or_skip()? else { return Ok(()) };
+    let (shop, cri) = (&yard.shop, format!("--cri-endpoint={}", yard.cluster.cri_endpoint()));
+    shop.create(&pull_secret("pull", &yard.private.address(), &User::FIRST.auth()))?;
+    let create = |name: &str, policy: &str, secrets: &[&str], image: &str| {
+        let mut workload = gated(name, "old:1", &format!("{name}:main"));
+        workload["spec"]["replicas"] = 0.into();
+        let pod = &mut workload["spec"]["template"]["spec"];
+        pod["containers"][0]["imagePullPolicy"] = policy.into();
+        pod["imagePullSecrets"] = secrets.iter().map(|name| json!({"name": name})).collect();
+        shop.move_tag(&format!("{name}:main"), image)?;
+        shop.create(&workload)
+    };
+    let (image, absent) = (yard.private.push("app", "1")?, yard.public.push("app", "1")?);
+
+    let host = yard.rig.start(&[&cri])?;
+    for (name, policy, secrets, reason, text, is_updated) in [
+        ("a", "Never", &["pull"][..], "ErrImageNeverPull", "with pull policy of Never", false),
+        ("b", "Always", &[], "Failed", "401 Unauthorized", false),
+        ("c", "IfNotPresent", &["pull"], "Pulled", "Successfully pulled image", true),
+        ("d", "Never", &[], "Pulled", "already present on machine", true),
+        ("e", "Always", &["pull"], "Pulled", "Successfully pulled image", true),
+    ] {
+        create(name, policy, secrets, &image)?;
+        shop.wait_for_event(name, reason, text)?;
+        shop.wait_for_images(DEPLOYMENT, name, &[if is_updated { &image } else { "old:1" }])?;
+    }
+    drop(host);
+
+    let host = yard.rig.start(&[&format!("{cri}.absent")])?;
+    create("f", "IfNotPresent", &[], &absent)?;
+    shop.wait_for_event("f", "InspectFailed", "cannot connect")?;
+    drop(host);
+
+    let _host = yard.rig.start(&[])?;
+    create("g", "Never", &[], &yard.public.push("other", "1")?)?;
+    shop.wait_for_event("g", "ErrImageNeverPull", "on node tagwire-node").map(drop)
 }

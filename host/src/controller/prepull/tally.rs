@@ -42,6 +42,11 @@ impl Tally {
         warm * 100 >= self.nodes.len() * usize::from(share) && (warm > 0 || self.skipped.is_empty())
     }
 
+    /// The first node whose pull has failed, and how.
+    pub fn failure(&self) -> Option<(&Arc<str>, &Outcome)> {
+        self.outcomes().find(|(_, outcome)| !outcome.is_success())
+    }
+
     /// The kubelet's Events, each once however many nodes it is true of.
     pub fn notes(&self) -> Vec<Note> {
         let image = &self.image;
@@ -54,7 +59,7 @@ impl Tally {
                 notes.push(success.note(image, None));
             }
         }
-        if let Some((node, failure)) = self.outcomes().find(|(_, outcome)| !outcome.is_success()) {
+        if let Some((node, failure)) = self.failure() {
             notes.push(failure.note(image, Some(&format!("node {node}"))));
             notes.push(Outcome::backing_off(image));
         }

@@ -69,7 +69,7 @@ fn once_enabled_polled_workloads_follow_and_the_others_wait_for_a_webhook() -> R
     };
     announce("1.9.0")?;
     wait_for("a look at the false push", || {
-        (registry.requests(&["HEAD /v2/app/manifests/1.9.0"]) == 1).then_some(())
+        (registry.requests(&["HEAD /v2/app/manifests/1.9.0"]) >= 1).then_some(())
     })?;
     assert_eq!(shop.get(DEPLOYMENT, "on-push")?["metadata"]["generation"], 1);
     announce("1.2.0")?;

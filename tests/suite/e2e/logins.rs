@@ -61,11 +61,14 @@ fn pull_secrets_log_in_for_their_holders_alone_and_a_new_password_is_picked_up()
         assert_eq!(namespace.get(DEPLOYMENT, name)?["metadata"]["generation"], 1);
     }
 
+    assert_eq!(shop.warnings("own")?, []);
+
     shop.patch(SECRET, "good", &pull_secret("good", &address, &User::ROTATED.auth()))?;
     registry.admit_only(User::ROTATED)?;
     let image = registry.push("team/app", "main")?;
     wait_for_holders(&image)?;
-    assert_eq!(shop.warnings("own")?, []);
+    // The Secret and the registry do not change at one instant, so one look may be refused.
+    assert!(shop.warnings("own")?.len() <= 1);
     assert_eq!(shop.warnings("refused")?.len(), 1);
     lab.create(&pull_secret("good", &address, &User::ROTATED.auth()))?;
     lab.wait_for_images(DEPLOYMENT, "stranger", &[&image])?;

@@ -1,12 +1,19 @@
-//! Compiles the bundled plugins to components, for the binary to embed.
+//! Compiles the bundled plugins to components and those to native code, for the binary to embed.
+
+#[path = "crates/plugin-host/src/sandbox/code_settings.rs"]
+mod code_settings;
 
 use std::{
     env,
     fmt::Write,
     fs,
+    io::Write as _,
     path::{Path, PathBuf},
     process::Command,
 };
+
+use flate2::{Compression, write::DeflateEncoder};
+use wasmtime::Engine;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -43,14 +50,43 @@ fn embed() -> Result<()> {
     require_target()?;
     build(&target_dir)?;
 
-    let mut list = String::new();
-    for name in BUNDLED {
+    let engine = engine_for(&env::var("TARGET")?);
+    let (mut bundled, mut precompiled) = (String::new(), String::new());
+    for (index, name) in BUNDLED.iter().enumerate() {
         println!("cargo::rerun-if-changed=../plugins/{name}");
         let file = format!("{}.wasm", name.replace('-', "_"));
-        fs::copy(target_dir.join(TARGET).join("guest").join(&file), out.join(&file))?;
-        write!(list, r#"("{name}", include_bytes!(concat!(env!("OUT_DIR"), "/{file}"))),"#)?;
+        let wasm = fs::read(target_dir.join(TARGET).join("guest").join(file))?;
+        write!(bundled, r#"("{name}", {}),"#, include(&out, &format!("{name}.wasm"), &wasm)?)?;
+        if let Some(engine) = &engine {
+            let code = include(&out, &format!("{name}.code"), &compile(engine, &wasm)?)?;
+            write!(precompiled, "Precompiled {{ wasm: BUNDLED[{index}].1, code: {code} }},")?;
+        }
     }
-    Ok(fs::write(out.join("bundled.rs"), format!("&[{list}]"))?)
+    fs::write(out.join("bundled.rs"), format!("&[{bundled}]"))?;
+    Ok(fs::write(out.join("precompiled.rs"), format!("&[{precompiled}]"))?)
+}
+
+/// Writes a file, and returns the expression that embeds it.
+fn include(out: &Path, file: &str, bytes: &[u8]) -> Result<String> {
+    fs::write(out.join(file), bytes)?;
+    Ok(format!(r#"include_bytes!(concat!(env!("OUT_DIR"), "/{file}"))"#))
+}
+
+/// Naming the target keeps the features of this machine's processor out of the code.
+fn engine_for(target: &str) -> Option<Engine> {
+    let engine = code_settings::config().target(target).and_then(|config| Engine::new(config));
+    engine
+        .inspect_err(|error| {
+            println!("cargo::warning=the bundled plugins will be compiled at each start: {error}");
+        })
+        .ok()
+}
+
+fn compile(engine: &Engine, wasm: &[u8]) -> Result<Vec<u8>> {
+    let code = engine.precompile_component(wasm).map_err(|error| format!("{error:#}"))?;
+    let mut deflated = DeflateEncoder::new(Vec::new(), Compression::default());
+    deflated.write_all(&code)?;
+    Ok(deflated.finish()?)
 }
 
 fn require_target() -> Result<()> {

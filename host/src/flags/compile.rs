@@ -18,7 +18,7 @@ use tagwire_plugin_host::{
 };
 
 use super::values;
-use crate::BUNDLED;
+use crate::bundled::{BUNDLED, PRECOMPILED};
 
 const LOG: &str = "tagwire::cli::workbench";
 
@@ -37,8 +37,7 @@ pub(crate) struct CompileArgs {
 impl CompileArgs {
     /// Creates the plugin factory. Its cache must be outside the `plugins` directory.
     pub(crate) fn factory(&self, plugins: Option<&Path>) -> anyhow::Result<PluginFactory> {
-        let compiler = Compiler::new(this_program()?, self.compile_timeout, self.cache(plugins)?);
-        Ok(PluginFactory { sandbox: Sandbox::new()?, compiler, bundled: Bundled(BUNDLED) })
+        factory(self.compile_timeout, self.cache(plugins)?)
     }
 
     /// Loads the plugins that a controller would run. A controller would carry on without a plugin
@@ -76,6 +75,12 @@ impl CompileArgs {
             )
             .ok())
     }
+}
+
+pub(crate) fn factory(timeout: Duration, cache: Option<Cache>) -> anyhow::Result<PluginFactory> {
+    let mut compiler = Compiler::new(this_program()?, timeout, cache);
+    compiler.precompiled = PRECOMPILED;
+    Ok(PluginFactory { sandbox: Sandbox::new()?, compiler, bundled: Bundled(BUNDLED) })
 }
 
 pub(crate) fn open_directory(plugins: Option<&Path>) -> anyhow::Result<Option<Directory>> {

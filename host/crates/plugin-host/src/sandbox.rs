@@ -9,6 +9,7 @@ mod budget;
 mod cache;
 mod call;
 mod checksum;
+mod code_settings;
 mod compiler;
 mod compiler_slots;
 mod engine;
@@ -30,7 +31,7 @@ use wasmtime::{
 
 pub use self::{
     cache::Cache,
-    compiler::{CompileError, Compiler, compile},
+    compiler::{CompileError, Compiler, Precompiled, compile},
     engine::Effort,
     trace::{Trace, Traced},
 };

@@ -5,12 +5,13 @@
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
-    io,
+    io::{self, Read},
     path::PathBuf,
     process::Stdio,
     time::Duration,
 };
 
+use flate2::read::DeflateDecoder;
 use tagwire_core::Digest;
 use tokio::{io::AsyncWriteExt, process::Command, task::spawn_blocking};
 use wasmtime::component::Component;
@@ -45,6 +46,15 @@ pub enum CompileError {
     Compiler(#[from] io::Error),
 }
 
+/// A component that was compiled when the binary was built.
+#[derive(Debug)]
+pub struct Precompiled {
+    /// The component.
+    pub wasm: &'static [u8],
+    /// Its native code. It is deflated, since whatever is read of the binary stays resident.
+    pub code: &'static [u8],
+}
+
 /// Compiles components, or loads them from the cache.
 #[derive(Debug)]
 pub struct Compiler {
@@ -52,6 +62,8 @@ pub struct Compiler {
     timeout: Duration,
     /// Where results are kept, if anywhere.
     pub cache: Option<Cache>,
+    /// The components that need no compiling.
+    pub precompiled: &'static [Precompiled],
     slots: CompilerSlots,
 }
 
@@ -59,7 +71,7 @@ impl Compiler {
     /// `program` is the `tagwire` binary, whose `compile` command calls [`compile`]. It has `timeout`
     /// for each component.
     pub fn new(program: PathBuf, timeout: Duration, cache: Option<Cache>) -> Self {
-        Self { program, timeout, cache, slots: CompilerSlots::default() }
+        Self { program, timeout, cache, precompiled: &[], slots: CompilerSlots::default() }
     }
 
     /// The component in `wasm`, whose digest is `digest`, compiled with at least this `effort`.
@@ -83,6 +95,11 @@ impl Compiler {
         if let Some(component) = self.cached(sandbox, &name).await {
             return Ok(component);
         }
+        if let Some(Precompiled { code, .. }) = self.precompiled.iter().find(|own| own.wasm == wasm) {
+            let mut inflated = Vec::new();
+            DeflateDecoder::new(*code).read_to_end(&mut inflated)?;
+            return self.load(sandbox, name, inflated).await;
+        }
         let name = if effort == Effort::Quick { format!("quick-{name}") } else { name };
         let _slot = self.slots.acquire(wasm.len()).await.map_err(io::Error::other)?;
         // Another plugin with the same component may have been ahead in the queue.
@@ -92,8 +109,16 @@ impl Compiler {
         let compiling = tokio::time::timeout(self.timeout, self.run_child(wasm, effort));
         let code = compiling.await.map_err(|_| CompileError::Timeout(self.timeout))??;
         tracing::debug!(target: LOG, %digest, "compiled a component");
+        self.load(sandbox, name, code).await
+    }
 
-        // Loads from the cache file if possible, so that the code is mapped and not on the heap.
+    /// Loads `code` through a cache file if possible, so that it is mapped and not on the heap.
+    async fn load(
+        &self,
+        sandbox: &Sandbox,
+        name: String,
+        code: Vec<u8>,
+    ) -> Result<Component, CompileError> {
         let code = match self.cache.clone() {
             Some(cache) => {
                 let name = name.clone();
@@ -106,7 +131,7 @@ impl Compiler {
             None => code,
         };
         #[expect(unsafe_code, reason = "wasmtime cannot check native code")]
-        // SAFETY: these are the bytes that our own child process has just compiled.
+        // SAFETY: these are the bytes that our own child process or build script has compiled.
         let in_memory = || unsafe { Component::deserialize(&sandbox.engine, &code) };
         self.cached(sandbox, &name)
             .await

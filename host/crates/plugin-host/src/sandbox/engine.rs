@@ -1,6 +1,8 @@
-//! All of the wasmtime engine's settings.
+//! The wasmtime engines, for compiling and for running.
 
-use wasmtime::{Config, Enabled, Engine, OptLevel, PoolingAllocationConfig, RegallocAlgorithm};
+use wasmtime::{Enabled, Engine, OptLevel, PoolingAllocationConfig, RegallocAlgorithm};
+
+use super::code_settings::config;
 
 const LOG: &str = "tagwire::sandbox::engine";
 
@@ -44,14 +46,6 @@ pub(super) fn for_running() -> wasmtime::Result<Engine> {
         tracing::info!(target: LOG, %error, "no room for an instance pool, so calls will be slower");
         Engine::new(&config())
     })
-}
-
-fn config() -> Config {
-    let mut config = Config::new();
-    config.epoch_interruption(true);
-    // Guests are stripped, so a backtrace would be a list of numbers.
-    config.wasm_backtrace_max_frames(None).generate_address_map(false);
-    config
 }
 
 fn pool() -> PoolingAllocationConfig {

@@ -39,6 +39,24 @@ policies: {}
 #  careful: {images: [ghcr.io/acme/*], rollout: {waves: [1, "25%"], onFailure: Rollback}}
 #  prod: {namespace: prod, require: {healthyIn: {namespace: staging, for: 30m}}}
 
+# Set kubernetes.io/change-cause with each update, unless a policy says otherwise.
+changeCause: false
+# If false, only Warnings become Events, which halves the requests for an update.
+normalEvents: true
+
+notifications:
+  # What the messages call this cluster.
+  cluster: ""
+  # Each has a format (slack, teams, discord or json), and a Secret whose key `url` holds the URL.
+  # With `namespaces`, it is only for those.
+  endpoints: {}
+  #  deploys: {format: slack, secret: slack-deploys}
+  # As a policy's notify, for the objects that have no such policy.
+  default: []
+  #  - {endpoint: deploys, on: [Failed, RolledBack]}
+  # A Secret with the URL that gets every transition as a CloudEvent.
+  cloudEvents: {}
+
 # Names of your own ConfigMaps, whose files join those of `plugins`.
 pluginConfigMaps: []
 # A volume source that is the whole plugins directory. `plugins` then only decides the RBAC.

@@ -133,7 +133,7 @@ impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Run(args) => block_on(run::run(*args)),
-            Self::Operate(command) => block_on(operate::run(*command)),
+            Self::Operate(command) => return block_on(operate::run(*command)),
             Self::Crds { no_image_streams } => {
                 print(CRDS[usize::from(no_image_streams)..].join("---\n").as_bytes())
             }

@@ -9,6 +9,7 @@ pub(crate) mod listeners;
 pub(crate) mod logging;
 pub(crate) mod prepull;
 pub(crate) mod registries;
+pub(crate) mod reporting;
 pub(crate) mod signatures;
 pub(crate) mod streams;
 pub(crate) mod values;

@@ -1,5 +1,6 @@
 //! Writing results to standard output.
 
+pub(crate) mod image;
 pub(crate) mod progress;
 pub(crate) mod pull_report;
 pub(crate) mod step;
@@ -15,6 +16,23 @@ pub(crate) enum Format {
     #[default]
     Text,
     Json,
+}
+
+/// The value of `--output`, for a command that prints a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum TableFormat {
+    /// A table that fits the terminal
+    Text,
+    /// More columns, with nothing cut
+    Wide,
+    Json,
+}
+
+impl TableFormat {
+    pub(crate) fn screen(self) -> table::Screen {
+        let screen = table::Screen::of_stdout();
+        table::Screen { width: screen.width.filter(|_| self == Self::Text), ..screen }
+    }
 }
 
 /// Prints `text` and a newline. The text may be untrusted, so it is made safe for a terminal first.

@@ -10,4 +10,6 @@ export default [
     rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" },
   },
   { files: ["sdk/js/build.js"], languageOptions: { globals: { URL: "readonly" } } },
+  // tsc checks the browser's globals there.
+  { files: ["host/ui/**"], rules: { "no-undef": "off" } },
 ];

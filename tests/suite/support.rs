@@ -24,7 +24,7 @@ use std::{
 use anyhow::Result;
 use axum::Router;
 use serde_json::{Value, json};
-use tagwire_cluster::ControlPlane;
+use tagwire_cluster::{ControlPlane, wait_for};
 use tagwire_rig::{Namespace, Rig, sum_of};
 
 pub use self::{
@@ -49,7 +49,18 @@ pub fn compile_cache() -> PathBuf {
 
 /// Runs a command of `tagwire` with this kubeconfig.
 pub fn run_as(kubeconfig: &Path, arguments: &[&str]) -> Ran {
-    Ran::of(Command::new(TAGWIRE).args(arguments).arg("--kubeconfig").arg(kubeconfig))
+    Ran::of(&mut command_as(kubeconfig, arguments))
+}
+
+/// The command for that. It does not take a controller on an overloaded machine for one that is down.
+pub fn command_as(kubeconfig: &Path, arguments: &[&str]) -> Command {
+    let mut command = Command::new(TAGWIRE);
+    command
+        .args(arguments)
+        .arg("--kubeconfig")
+        .arg(kubeconfig)
+        .env("TAGWIRE_ANSWER_TIMEOUT", "24s");
+    command
 }
 
 /// A control plane of the test's own, with the namespace `shop`.
@@ -97,6 +108,33 @@ impl World {
         self.api.create(&format!("{rbac}/clusterroles"), role)?;
         self.api.create(&format!("{rbac}/clusterrolebindings"), &binding)?;
         Ok(self.plane.kubeconfig_for("tagwire"))
+    }
+
+    /// The kubeconfig of a user who may see the Deployments of `namespace`, and nothing else.
+    pub fn tenant_of(&self, namespace: &str) -> Result<PathBuf> {
+        let rule = |group, resources: &[&str], verbs: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
+        let rules = [
+            rule("apps", &["deployments"], &["get", "list"]),
+            rule("", &["events"], &["list"]),
+            rule("tagwire.dev", &["inquiries"], &["create", "get", "delete"]),
+            rule("tagwire.dev", &["imagerollouts", "directives"], &["list"]),
+        ];
+        let rbac = format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}");
+        let binding = json!({
+            "metadata": {"name": "tenant"},
+            "roleRef": {"kind": "Role", "name": "tenant"},
+            "subjects": [{"kind": "User", "name": "tagwire"}],
+        });
+        self.api.create(
+            &format!("{rbac}/roles"),
+            &json!({"metadata": {"name": "tenant"}, "rules": rules}),
+        )?;
+        self.api.create(&format!("{rbac}/rolebindings"), &binding)?;
+        let kubeconfig = self.plane.kubeconfig_for("tagwire");
+        let has_rights =
+            || run_as(&kubeconfig, &["rollout", "status", "-n", namespace, "-ojson"]).code == 0;
+        wait_for("the tenant's rights", || has_rights().then_some(()))?;
+        Ok(kubeconfig)
     }
 
     /// Runs a command of `tagwire` as the cluster's administrator.

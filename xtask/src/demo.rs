@@ -1,6 +1,7 @@
 //! `cargo xtask demo`.
 
 mod bad_image;
+mod showcase;
 
 use anyhow::Result;
 use serde_json::json;
@@ -61,8 +62,12 @@ pub fn run(keep: bool) -> Result<()> {
     }
 
     if keep {
+        step("Releasing three services to four stages, one of them with a bad image");
+        showcase::create(&rig, &pods)?;
+        let page = rig.serve_page(rig.tagwire(&["ui"]))?;
         step("Still running. Ctrl-C stops everything and removes its files.");
         println!("    export KUBECONFIG={}", rig.kubeconfig.display());
+        println!("    the page: {}", page.url);
         println!("    plugins:  {}", rig.plugins.display());
         println!("    metrics:  http://{}/metrics", host.address());
         loop {

@@ -46,6 +46,9 @@ spec:
                   type: string
                 description: Annotations that tagwire and its plugins see on each object that lacks them.
                 type: object
+              changeCause:
+                description: Whether updates set the annotation `kubernetes.io/change-cause`. The default is the operator's.
+                type: boolean
               follow:
                 description: The rule for the containers that `images` matches, as in the annotation `tagwire.dev/follow`.
                 type: string
@@ -53,6 +56,33 @@ spec:
                 description: Only these repositories. A `*` stands for any text.
                 items:
                   type: string
+                type: array
+              notify:
+                description: "Who is told about the objects, in place of the operator's default. Those of all matching\npolicies add up."
+                items:
+                  description: An endpoint, and what it is told about.
+                  properties:
+                    endpoint:
+                      description: The name that the operator has given the endpoint.
+                      type: string
+                    "on":
+                      description: The default is all topics.
+                      items:
+                        description: What a notification is about.
+                        enum:
+                        - Updated
+                        - AwaitingApproval
+                        - Refused
+                        - Failed
+                        - RolledBack
+                        - Finished
+                        - PullRequestOpened
+                        type: string
+                      type: array
+                  required:
+                  - endpoint
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               require:
                 description: What a new image must pass. The requirements of all matching policies add up.
@@ -122,7 +152,7 @@ spec:
                     - Rollback
                     type: string
                   replaceStuckPods:
-                    description: Whether pods that keep a rollback stuck are deleted, as those of a StatefulSet can.
+                    description: Whether pods that keep a rollback stuck are deleted, if the plugin that judges health names any.
                     type: boolean
                   soak:
                     description: How long each object must be healthy before the next wave. The default is a minute.
@@ -321,6 +351,9 @@ spec:
                   type: string
                 description: Annotations that tagwire and its plugins see on each object that lacks them.
                 type: object
+              changeCause:
+                description: Whether updates set the annotation `kubernetes.io/change-cause`. The default is the operator's.
+                type: boolean
               follow:
                 description: The rule for the containers that `images` matches, as in the annotation `tagwire.dev/follow`.
                 type: string
@@ -365,6 +398,33 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              notify:
+                description: "Who is told about the objects, in place of the operator's default. Those of all matching\npolicies add up."
+                items:
+                  description: An endpoint, and what it is told about.
+                  properties:
+                    endpoint:
+                      description: The name that the operator has given the endpoint.
+                      type: string
+                    "on":
+                      description: The default is all topics.
+                      items:
+                        description: What a notification is about.
+                        enum:
+                        - Updated
+                        - AwaitingApproval
+                        - Refused
+                        - Failed
+                        - RolledBack
+                        - Finished
+                        - PullRequestOpened
+                        type: string
+                      type: array
+                  required:
+                  - endpoint
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
               require:
                 description: What a new image must pass. The requirements of all matching policies add up.
                 properties:
@@ -433,7 +493,7 @@ spec:
                     - Rollback
                     type: string
                   replaceStuckPods:
-                    description: Whether pods that keep a rollback stuck are deleted, as those of a StatefulSet can.
+                    description: Whether pods that keep a rollback stuck are deleted, if the plugin that judges health names any.
                     type: boolean
                   soak:
                     description: How long each object must be healthy before the next wave. The default is a minute.

@@ -102,3 +102,29 @@ metadata:
   {{- end -}}
 {{- end -}}
 {{- end }}
+
+{{/* The file of --notify-config. It is empty if there is nothing to notify. */}}
+{{- define "tagwire.notifyConfig" -}}
+{{- $given := .Values.notifications | default dict -}}
+{{- $config := dict -}}
+{{- range $name, $endpoint := $given.endpoints -}}
+  {{- $entry := set (pick $endpoint "format" "namespaces") "urlFile" (print "/etc/tagwire/notify/urls/" $name) -}}
+  {{- $_ := set $config "endpoints" (set ($config.endpoints | default dict) $name $entry) -}}
+{{- end -}}
+{{- with $given.default -}}
+  {{- range . -}}
+    {{- if not (hasKey ($given.endpoints | default dict) .endpoint) -}}
+      {{- fail (printf "notifications.default names %s, which is not in notifications.endpoints" .endpoint) -}}
+    {{- end -}}
+  {{- end -}}
+  {{- $_ := set $config "default" . -}}
+{{- end -}}
+{{- with $given.cloudEvents -}}
+  {{- $_ := required "set notifications.cloudEvents.secret" .secret -}}
+  {{- $_ = set $config "cloudEvents" (set (pick . "namespaces") "urlFile" "/etc/tagwire/notify/cloud-events") -}}
+{{- end -}}
+{{- if and $config $given.cluster -}}
+  {{- $_ := set $config "cluster" $given.cluster -}}
+{{- end -}}
+{{- with $config }}{{ toJson . }}{{ end -}}
+{{- end }}

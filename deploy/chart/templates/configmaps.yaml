@@ -33,3 +33,11 @@ kind: ConfigMap
 data:
   signers.yaml: {{ toYaml . | quote }}
 {{- end }}
+{{- with include "tagwire.notifyConfig" . }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{ include "tagwire.metadata" (dict "root" $ "suffix" "-notify") }}
+data:
+  notify.yaml: {{ quote . }}
+{{- end }}

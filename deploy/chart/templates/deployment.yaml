@@ -5,6 +5,7 @@
 {{- $hasDockerConfig := or $docker.secret $docker.credHelpers }}
 {{- $signatures := .Values.signatures | default dict }}
 {{- $trustedRoot := $signatures.trustedRoot | default dict }}
+{{- $notify := include "tagwire.notifyConfig" . }}
 {{- $helpers := .Values.credentialHelpers }}
 {{- $hasHelpers := or $helpers.initContainers $helpers.volume -}}
 apiVersion: apps/v1
@@ -33,6 +34,10 @@ spec:
       {{- with $signatures.pluginSigners }}
         {{- /* The signers are read at a start. */}}
         {{- $_ := set $annotations "checksum/plugin-signers" (toJson . | sha256sum) }}
+      {{- end }}
+      {{- with $notify }}
+        {{- /* So is this file, though not the URLs. */}}
+        {{- $_ := set $annotations "checksum/notify" (sha256sum .) }}
       {{- end }}
       {{- with $annotations }}
       annotations:
@@ -104,6 +109,15 @@ spec:
             {{- end }}
             {{- if $signatures.pluginSigners }}
             - --plugin-signers=/etc/tagwire/plugin-signers/signers.yaml
+            {{- end }}
+            {{- if $notify }}
+            - --notify-config=/etc/tagwire/notify/notify.yaml
+            {{- end }}
+            {{- if .Values.changeCause }}
+            - --change-cause
+            {{- end }}
+            {{- if eq (toString .Values.normalEvents) "false" }}
+            - --no-normal-events
             {{- end }}
             {{- if $hasDockerConfig }}
             - --docker-config=/etc/tagwire/docker/config.json
@@ -180,6 +194,9 @@ spec:
             {{- if $signatures.pluginSigners }}
             - {name: plugin-signers, mountPath: /etc/tagwire/plugin-signers, readOnly: true}
             {{- end }}
+            {{- if $notify }}
+            - {name: notify, mountPath: /etc/tagwire/notify, readOnly: true}
+            {{- end }}
             {{- if $hasDockerConfig }}
             - {name: docker-config, mountPath: /etc/tagwire/docker, readOnly: true}
             {{- end }}
@@ -223,6 +240,25 @@ spec:
         {{- if $signatures.pluginSigners }}
         - name: plugin-signers
           configMap: {name: {{ print $fullname "-plugin-signers" | quote }}}
+        {{- end }}
+        {{- if $notify }}
+        # A Secret that is missing costs its notifications, with a Warning, and does not stop the pod.
+        - name: notify
+          projected:
+            sources:
+              - configMap: {name: {{ print $fullname "-notify" | quote }}}
+              {{- range $name, $endpoint := .Values.notifications.endpoints }}
+              - secret:
+                  name: {{ quote $endpoint.secret }}
+                  optional: true
+                  items: [{key: {{ quote ($endpoint.key | default "url") }}, path: {{ print "urls/" $name | quote }}}]
+              {{- end }}
+              {{- with .Values.notifications.cloudEvents }}
+              - secret:
+                  name: {{ quote .secret }}
+                  optional: true
+                  items: [{key: {{ quote (.key | default "url") }}, path: cloud-events}]
+              {{- end }}
         {{- end }}
         {{- if $docker.secret }}
         - name: docker-config

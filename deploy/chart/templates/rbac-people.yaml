@@ -3,7 +3,7 @@
 {{- range list "view" "edit" "admin" }}
   {{- $_ := set $aggregation (print "rbac.authorization.k8s.io/aggregate-to-" .) "true" }}
 {{- end }}
-# For `tagwire status` and `explain`. Listing inquiries would show other people's answers.
+# For `tagwire get`, `status`, `explain` and `ui`. Listing inquiries would show other people's answers.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "tagwire.metadata" (dict "root" . "namespace" "" "suffix" "-inquirer" "labels" $aggregation) }}

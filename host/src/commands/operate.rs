@@ -4,7 +4,10 @@ mod approve;
 mod block;
 mod directives;
 mod explain;
+mod followers;
+mod get;
 mod health;
+mod history;
 mod hold;
 mod image_arg;
 mod inquire;
@@ -13,21 +16,40 @@ mod rollout;
 mod search;
 mod status;
 mod targets;
+mod ui;
 mod undo_hint;
+
+use std::{process::ExitCode, sync::Arc};
 
 use anyhow::anyhow;
 use tagwire_core::{
     ApiError,
     directive::{Directive, DirectiveSpec},
+    object::ObjectKey,
 };
 use tagwire_k8s::Api;
 
-pub(super) use self::{
-    inquire::ask_within, search::INQUIRY_TIMEOUT, targets::resolve, undo_hint::say_undo,
-};
+pub(super) use self::{inquire::Inquirer, targets::resolve, undo_hint::say_undo};
+use crate::output::table::Cell;
 
 #[derive(Debug, clap::Subcommand)]
 pub(super) enum Command {
+    /// Show which image runs where, how healthy it is, and what is next
+    #[command(
+        after_help = "Examples:\n  tagwire get -A\n  tagwire get -n shop --image ghcr.io/acme/web -w"
+    )]
+    Get(get::Args),
+
+    /// Show what has changed, when, why and by whom. This does not need a running controller
+    #[command(
+        after_help = "Examples:\n  tagwire history -A --since 12h\n  tagwire history deployment/web"
+    )]
+    History(history::Args),
+
+    /// Open a live page that shows and steers the updates, with your own permissions
+    #[command(after_help = "Example:\n  tagwire ui --context prod")]
+    Ui(ui::Args),
+
     /// Show the running controller's plugins, the tags that are followed, and what is waiting
     #[command(after_help = "Examples:\n  tagwire status -n shop\n  tagwire status -A -o json")]
     Status(status::Args),
@@ -75,10 +97,13 @@ pub(super) enum Command {
     Unblock(block::UnblockArgs),
 }
 
-pub(super) async fn run(command: Command) -> anyhow::Result<()> {
+pub(super) async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Status(args) => status::run(args).await,
-        Command::Explain(args) => explain::run(args).await,
+        Command::Get(args) => return get::run(args).await,
+        Command::Status(args) => return status::run(args).await,
+        Command::Explain(args) => return explain::run(args).await,
+        Command::History(args) => history::run(args).await,
+        Command::Ui(args) => ui::run(args).await,
         Command::Hold(args) => hold::hold(args).await,
         Command::Resume(args) => hold::resume(args).await,
         Command::Approve(args) => approve::run(args).await,
@@ -86,20 +111,26 @@ pub(super) async fn run(command: Command) -> anyhow::Result<()> {
         Command::Rollout(command) => rollout::run(command).await,
         Command::Block(args) => block::block(args).await,
         Command::Unblock(args) => block::unblock(args).await,
-    }
+    }?;
+    Ok(ExitCode::SUCCESS)
 }
 
-/// Lists the directives of `namespace`. If that is empty, lists those of every namespace and the
-/// cluster-wide ones.
-async fn directives_within(
-    api: &Api,
-    namespace: &str,
-) -> Result<Vec<std::sync::Arc<Directive>>, ApiError> {
+/// The directives that can apply in `namespace`, or in any if that is empty.
+async fn directives_for(api: &Api, namespace: &str) -> Result<Vec<Arc<Directive>>, ApiError> {
     let mut directives = api.directives(namespace).await?;
-    if namespace.is_empty() {
-        directives.extend(api.all_directives().await?);
-    }
+    directives.extend(match namespace {
+        "" => api.all_directives().await?,
+        // The user may not be allowed to list ClusterDirectives.
+        _ => api.directives("").await.unwrap_or_default(),
+    });
     Ok(directives)
+}
+
+/// The cells that name an object in a table. In a narrow one, its kind is left out.
+fn object_cells(key: &ObjectKey, with_namespace: bool) -> Vec<Cell> {
+    let name = Cell::new(&format!("{}/{}", key.kind.name().to_ascii_lowercase(), key.name));
+    let namespace = with_namespace.then(|| Cell::new(&key.namespace));
+    namespace.into_iter().chain([name.or_short(&key.name)]).collect()
 }
 
 /// Describes what a directive covers, such as `Deployment web in shop, for web:2`.

@@ -29,6 +29,7 @@ use crate::flags::{
     logging::LoggingArgs,
     prepull::PullArgs,
     registries::{PollArgs, WebhookArgs},
+    reporting::ReportingArgs,
     signatures::{SignatureArgs, read_signers},
     streams::StreamArgs,
     values,
@@ -107,6 +108,9 @@ pub(super) struct Args {
     git: GitArgs,
 
     #[command(flatten)]
+    reporting: ReportingArgs,
+
+    #[command(flatten)]
     webhooks: WebhookArgs,
 
     #[command(flatten)]
@@ -125,6 +129,7 @@ pub(super) struct Args {
 pub(super) async fn run(args: Args) -> anyhow::Result<()> {
     args.logging.install()?;
     args.election.check()?;
+    let settings = args.settings()?;
     let stop = super::stop_signal()?;
     let metrics = Arc::new(Metrics::default());
     let (registries, webhooks) =
@@ -147,8 +152,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
         .context("cannot set up a client for registries")?;
     let fetcher = Fetcher { registries: Arc::clone(&registries), interval, signers };
     let loader = Loader::new(factory, fetcher, directory, Arc::clone(&metrics));
-    let controller =
-        Controller::new(args.settings(), api.clone(), registries, notifier, git, metrics);
+    let controller = Controller::new(settings, api.clone(), registries, notifier, git, metrics);
 
     let webhooks = match webhooks {
         Some((address, token)) => {
@@ -210,8 +214,8 @@ impl Args {
         }
     }
 
-    fn settings(&self) -> Settings {
-        Settings {
+    fn settings(&self) -> anyhow::Result<Settings> {
+        Ok(Settings {
             store: StoreSettings {
                 scope: self.scope(),
                 streams: self.streams.policy(),
@@ -224,6 +228,7 @@ impl Args {
                 skip_platform_check: self.no_platform_check,
                 skip_waves: self.dry_run,
                 skip_write_back: self.dry_run,
+                change_cause: self.reporting.change_cause,
                 now: None,
             },
             workers: self.workers.into(),
@@ -234,6 +239,8 @@ impl Args {
                 min_interval: self.registries.min_poll_interval,
             },
             pulls: self.pulls.settings(),
-        }
+            records_normal_events: !self.reporting.no_normal_events,
+            notifications: self.reporting.notifications()?,
+        })
     }
 }

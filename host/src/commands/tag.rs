@@ -16,7 +16,7 @@ use tagwire_engine::store::{PUBLIC_NAMESPACE, SHARED_WITH, is_shared_with};
 use tagwire_k8s::{Api, Verb};
 use tagwire_reference::{Reference, is_digest, is_tag};
 
-use super::operate::{INQUIRY_TIMEOUT, ask_within, say_undo};
+use super::operate::{Inquirer, say_undo};
 use crate::{
     flags::{cluster::ClusterArgs, values},
     output::say,
@@ -208,7 +208,7 @@ impl Streams<'_> {
         if namespace == PUBLIC_NAMESPACE || is_shared_with(annotation, reader) {
             return true;
         }
-        let answers = ask_within(self.api, reader, InquirySpec::default(), INQUIRY_TIMEOUT).await;
+        let answers = Inquirer::hurried(self.api, reader).ask(InquirySpec::default()).await;
         answers.is_ok_and(|answers| answers.values().any(|answer| answer.shares_all_streams))
     }
 

@@ -1,6 +1,6 @@
 //! The flags that say which cluster to reach.
 
-use std::path::PathBuf;
+use std::{ffi::OsStr, path::PathBuf};
 
 use anyhow::Context;
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -9,7 +9,7 @@ use tagwire_k8s::Api;
 
 const LOG: &str = "tagwire::cli::cluster";
 
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub(crate) struct ClusterArgs {
     /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
@@ -31,6 +31,24 @@ impl ClusterArgs {
             .into_iter()
             .flatten()
             .collect()
+    }
+
+    /// The same cluster, even after somebody has switched the kubeconfig's current context.
+    pub(crate) fn pinned(&self) -> Self {
+        let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        let context = self.context.clone().or_else(|| file.ok()?.current_context);
+        Self { context, ..self.clone() }
+    }
+
+    pub(crate) fn context(&self) -> Option<&str> {
+        self.context.as_deref()
+    }
+
+    /// The variables that make another run of this program reach the same cluster.
+    pub(crate) fn to_environment(&self) -> impl Iterator<Item = (&str, &OsStr)> {
+        let kubeconfig =
+            self.kubeconfig.as_ref().map(|own| ("TAGWIRE_KUBECONFIG", own.as_os_str()));
+        kubeconfig.into_iter().chain(self.context().map(|own| ("TAGWIRE_CONTEXT", own.as_ref())))
     }
 
     pub(crate) async fn connect(&self) -> anyhow::Result<Api> {

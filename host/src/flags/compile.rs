@@ -105,7 +105,7 @@ fn open_cache(folder: &Path, plugins: Option<&Path>) -> anyhow::Result<Cache> {
 
 /// The path of this executable. On Linux it refers to the running version even after an upgrade has
 /// replaced the file.
-fn this_program() -> io::Result<PathBuf> {
+pub(crate) fn this_program() -> io::Result<PathBuf> {
     let running = Path::new("/proc/self/exe");
     if running.exists() { Ok(running.to_owned()) } else { env::current_exe() }
 }

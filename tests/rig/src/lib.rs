@@ -1,9 +1,11 @@
 //! Runs the `tagwire` binary against a local cluster, as an operator would.
 
+mod browser;
 mod crowded_registry;
 mod guests;
 mod host;
 mod namespace;
+mod page;
 mod pod_statuses;
 
 pub mod manifests;
@@ -15,10 +17,12 @@ use serde_json::{Value, json};
 use tagwire_cluster::{Api, ControlPlane, wait_for};
 
 pub use crate::{
+    browser::Browser,
     crowded_registry::CrowdedRegistry,
     guests::{build_guest, workspace},
     host::{Host, sum_of},
     namespace::Namespace,
+    page::Page,
     pod_statuses::{PodState, PodStatuses},
 };
 
@@ -146,6 +150,11 @@ impl Rig {
     /// The same, from a [`Self::command`] that has been adjusted.
     pub fn launch(&self, command: Command) -> Result<Host> {
         Host::spawn(command, &self.scratch)
+    }
+
+    /// Starts the `tagwire ui` in `command`, on a port of its own and with no browser.
+    pub fn serve_page(&self, command: Command) -> Result<Page> {
+        Page::start(command, &self.scratch)
     }
 
     /// Starts a host and waits until it is ready.

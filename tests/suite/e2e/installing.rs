@@ -50,6 +50,32 @@ fn rights(yaml: &str) -> BTreeSet<String> {
 }
 
 #[test]
+fn the_charts_notifications_are_a_file_that_the_controller_takes() -> Result<()> {
+    if !has_programs(&["helm"]) {
+        return Ok(());
+    }
+    let notifications = json!({
+        "endpoints": {"deploys": {"format": "slack", "secret": "slack", "namespaces": ["shop"]}},
+        "default": [{"endpoint": "deploys", "true": ["Failed"]}],
+        "cloudEvents": {"secret": "broker", "key": "address"},
+    });
+    let values = json!({"image": {"repository": "r.example/tagwire"}, "notifications": notifications, "changeCause": true, "normalEvents": false});
+    let rendered =
+        Ran::of(&mut helm(&Desk::new(), &["template", "tagwire"], &values)).shows(0, &[]);
+    let objects: Vec<Value> = serde_saphyr::from_str_multiple(&rendered.stdout)?;
+    let file = objects.iter().find_map(|own| own["data"]["notify.yaml"].as_str()).unwrap();
+    tagwire_controller::NotifyConfig::parse(file.as_bytes()).unwrap();
+    assert!(file.contains("/etc/tagwire/notify/urls/deploys"), "{file}");
+    let flags =
+        ["--notify-config=/etc/tagwire/notify/notify.yaml", "--change-cause", "--no-normal-events"];
+    rendered.shows(0, &flags).shows(
+        0,
+        &[r#"{key: "url", path: "urls/deploys"}"#, r#"{key: "address", path: cloud-events}"#],
+    );
+    Ok(())
+}
+
+#[test]
 fn the_chart_grants_just_what_tagwire_rbac_prints() {
     if !has_programs(&["helm"]) {
         return;

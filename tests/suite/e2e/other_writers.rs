@@ -182,8 +182,10 @@ fn a_rollback_names_the_pod_that_a_stateful_set_will_not_replace() -> Result<()>
     shop.move_tag("db:prod", &bad)?;
     shop.wait_for_images(tagwire_rig::manifests::POD, "db-0", &[&bad])?;
 
-    run_as(&yard.rig.kubeconfig, &["rollback", "-n=shop", "sts/db"])
-        .shows(0, &["kubectl delete pod -n shop db-0", "1 of 1, but 1 may need pods deleted"]);
+    run_as(&yard.rig.kubeconfig, &["rollback", "-n=shop", "sts/db"]).shows(
+        0,
+        &["kubectl delete pod -n shop db-0", "1 of 1, but 1 will not recover without you"],
+    );
     shop.delete(tagwire_rig::manifests::POD, "db-0")?;
     yard.wait_for_pod(&good).map(drop)
 }

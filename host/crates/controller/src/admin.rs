@@ -34,6 +34,10 @@ impl Readiness {
         self.0.send_replace(is_ready)
     }
 
+    pub(crate) fn get(&self) -> bool {
+        *self.0.borrow()
+    }
+
     pub(crate) async fn wait(&self) {
         _ = self.0.subscribe().wait_for(|is_ready| *is_ready).await;
     }
@@ -88,7 +92,7 @@ async fn liveness(State(admin): State<Arc<Admin>>) -> impl IntoResponse {
 }
 
 async fn readiness(State(admin): State<Arc<Admin>>) -> impl IntoResponse {
-    if *admin.readiness.0.borrow() {
+    if admin.readiness.get() {
         (StatusCode::OK, "ok\n")
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "starting or stopping\n")

@@ -29,7 +29,7 @@ use tokio::{
 use tokio_util::task::TaskTracker;
 
 use crate::{
-    Admin, Notifier,
+    Admin, Notifier, NotifyConfig,
     admin::Readiness,
     cluster::LiveCluster,
     groups::GroupWorker,
@@ -68,6 +68,10 @@ pub struct Settings {
     pub polls: PollSettings,
     /// How images are pre-pulled onto nodes.
     pub pulls: PullSettings,
+    /// Whether Normal Events are recorded, and not only Warnings.
+    pub records_normal_events: bool,
+    /// Who is told what, with no plugin.
+    pub notifications: NotifyConfig,
 }
 
 /// The controller. It owns the state that its tasks share.
@@ -159,7 +163,8 @@ impl Controller {
         stop: impl Future<Output = ()>,
     ) -> Result<(), LeaseLost> {
         let journal = Arc::new(LiveJournal::start(
-            (!self.settings.engine.dry_run).then(|| self.api.clone()),
+            &self.settings,
+            &self.api,
             self.leadership.clone(),
             Arc::clone(&self.notifier),
             Arc::clone(&self.metrics),
@@ -186,7 +191,7 @@ impl Controller {
         };
         let campaign = election.map(Campaign::start);
         tokio::select! {
-            lost = self.lead(campaign.as_ref(), &watches, &plugins.workers) => return Err(lost),
+            lost = self.lead(campaign.as_ref(), &watches, &plugins.workers, &journal) => return Err(lost),
             () = work => {}
         }
         if let Some(campaign) = campaign {
@@ -228,20 +233,21 @@ impl Controller {
         campaign: Option<&Campaign>,
         watches: &Watches,
         workers: &Arc<Workers>,
+        journal: &Arc<LiveJournal>,
     ) -> LeaseLost {
         let Some(campaign) = campaign else {
-            self.on_elected(workers);
+            self.on_elected(workers, journal);
             return std::future::pending().await;
         };
         campaign.elected().await;
         // List everything again. A watch may have stalled, and the previous leader may have acted
         // on newer state than this replica has seen.
         watches.align(&self.store.require_relist());
-        self.on_elected(workers);
+        self.on_elected(workers, journal);
         campaign.lost().await
     }
 
-    fn on_elected(&self, workers: &Arc<Workers>) {
+    fn on_elected(&self, workers: &Arc<Workers>, journal: &Arc<LiveJournal>) {
         self.leadership.set_leading();
         self.store.resync();
         if !self.settings.engine.dry_run {
@@ -252,22 +258,30 @@ impl Controller {
                 api: self.api.clone(),
                 store: Arc::clone(&self.store),
                 scope: self.scope().clone(),
+                readiness: self.readiness.clone(),
+                turn: Arc::default(),
             };
-            tokio::spawn(responder.answer_all(Arc::clone(&self.inquiries)));
+            tokio::spawn(Arc::new(responder).answer_all(Arc::clone(&self.inquiries)));
 
             let (api, workers, shard) =
                 (self.api.clone(), Arc::clone(workers), self.scope().name());
             let (store, git) = (Arc::clone(&self.store), Arc::clone(&self.git));
             let git = GitWorker::new(api.clone(), store, git, self.settings.polls.interval);
-            let readiness = self.readiness.clone();
+            let (readiness, journal) = (self.readiness.clone(), Arc::clone(journal));
             tokio::spawn(async move {
                 // Until then, a plugin or a follower that is missing would look like one that is gone.
                 readiness.wait().await;
                 tokio::spawn(Arc::clone(&workers).watch_health());
                 tokio::spawn(Arc::new(git).run());
-                Arc::new(GroupWorker { api, workers, shard, leading_since: Timestamp::now() })
-                    .run()
-                    .await;
+                Arc::new(GroupWorker {
+                    api,
+                    workers,
+                    journal,
+                    shard,
+                    leading_since: Timestamp::now(),
+                })
+                .run()
+                .await;
             });
         }
     }

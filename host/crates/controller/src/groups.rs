@@ -21,6 +21,8 @@ use tagwire_engine::{
 };
 use tagwire_k8s::{Api, Verb};
 
+use crate::journal::LiveJournal;
+
 const LOG: &str = "tagwire::controller::rollouts";
 
 /// How soon to look again while the watches have not listed.
@@ -29,6 +31,7 @@ const UNTIL_LISTED: Duration = Duration::from_secs(1);
 pub(crate) struct GroupWorker {
     pub api: Api,
     pub workers: Arc<Workers>,
+    pub journal: Arc<LiveJournal>,
     pub shard: String,
     pub leading_since: Timestamp,
 }
@@ -74,7 +77,8 @@ impl GroupWorker {
 
     async fn sync_policy(&self, key: &Key) -> Result<(), ApiError> {
         let Some((policy, count)) = self.store().policy_with_count(key) else { return Ok(()) };
-        let status = policy.status_with(&self.shard, count, Timestamp::now());
+        let unusable = self.journal.notifications.unusable_in(&policy);
+        let status = policy.status_with(&self.shard, count, unusable, Timestamp::now());
         if status == policy.status {
             return Ok(());
         }

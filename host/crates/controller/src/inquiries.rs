@@ -1,21 +1,23 @@
-//! Answers the Inquiry objects that `tagwire status` and `explain` create.
+//! Answers the Inquiry objects that the commands create.
 
 mod access;
 
 use std::{
     collections::HashMap,
+    pin::pin,
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use futures::future::join_all;
+use jiff::Timestamp;
 use k8s_openapi::api::authentication::v1::UserInfo;
 use kube::core::{
     DynamicObject,
     params::{DeleteParams, ListParams},
 };
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tagwire_core::{
     ApiError,
     inquiry::{Answer, ClusterInquiry, ClusterInquirySpec, Inquiry, InquirySpec},
@@ -25,13 +27,27 @@ use tagwire_core::{
 use tagwire_engine::store::{Scope, StatusRequest, Store};
 use tagwire_k8s::Api;
 
+use tokio::{
+    sync::Mutex,
+    task::spawn_blocking,
+    time::{sleep, timeout},
+};
+
 use self::access::AccessReviews;
+use crate::admin::Readiness;
 
 const LOG: &str = "tagwire::controller::inquiries";
 
-/// The pause between two inquiries. Each answer scans every object with the store locked, and a
-/// flood of inquiries must not keep it locked.
-const PAUSE_BETWEEN_INQUIRIES: Duration = Duration::from_millis(100);
+/// The pause between two answers. Each scans every object with the store locked, and a flood of
+/// inquiries must not keep it locked.
+const PAUSE_BETWEEN_ANSWERS: Duration = Duration::from_millis(100);
+
+/// How many inquiries may be waiting for their turn. One namespace gets three quarters of that.
+const CONCURRENT_INQUIRIES: usize = 8;
+
+/// After this long without an answer, the asker is told that one will come. A command that hears
+/// nothing concludes that no controller is running.
+const ACCEPT_AFTER: Duration = Duration::from_millis(250);
 
 /// An inquiry older than this is deleted. The command deletes its own, unless it is killed first.
 const MAX_INQUIRY_AGE: Duration = Duration::from_mins(2);
@@ -43,17 +59,23 @@ pub(crate) struct Responder {
     pub api: Api,
     pub store: Arc<Store>,
     pub scope: Scope,
+    pub readiness: Readiness,
+    /// Held for each answer, and for the pause after it.
+    pub turn: Arc<Mutex<()>>,
 }
 
 impl Responder {
-    /// Answers each inquiry that the watches put into `queue`, one at a time.
-    pub(crate) async fn answer_all(self, queue: Arc<Queue<Key>>) {
+    /// Answers each inquiry that the watches put into `queue`.
+    pub(crate) async fn answer_all(self: Arc<Self>, queue: Arc<Queue<Key>>) {
+        queue.limit_to(CONCURRENT_INQUIRIES);
         while let Some(job) = queue.next().await {
-            if let Err(error) = self.process(&job).await {
-                tracing::warn!(target: LOG, %error, "an inquiry was not answered");
-            }
-            drop(job);
-            tokio::time::sleep(PAUSE_BETWEEN_INQUIRIES).await;
+            let responder = Arc::clone(&self);
+            tokio::spawn(async move {
+                if let Err(error) = responder.process(&job).await {
+                    tracing::warn!(target: LOG, %error, "an inquiry was not answered");
+                }
+                sleep(PAUSE_BETWEEN_ANSWERS).await;
+            });
         }
     }
 
@@ -79,23 +101,40 @@ impl Responder {
             return Ok(());
         }
 
-        let attempt = async {
-            let spec =
-                InquirySpec::deserialize(&data["spec"]).map_err(|error| error.to_string())?;
-            self.require_admission_policy(&key.namespace).await?;
-            let answer = self.answer(&spec, &key.namespace).await;
+        // The uid keeps a later inquiry with the same name from getting an earlier asker's answer.
+        let set_status = async |status: Value| {
+            let patch = json!({"metadata": {"uid": metadata.uid}, "status": status});
+            match inquiries.patch_status(&key.name, &patch).await {
+                Err(ApiError::Refused { code: 404, .. }) => Ok(()),
+                patched => patched,
+            }
+        };
+        let mut attempt = pin!(self.answer_in_turn(&data["spec"], &key.namespace));
+        let answer = if let Ok(answer) = timeout(ACCEPT_AFTER, &mut attempt).await {
+            answer
+        } else {
+            tokio::join!(attempt, set_status(json!({"accepted": {&shard: Timestamp::now()}}))).0
+        };
+        let answer =
+            answer.unwrap_or_else(|refusal| Answer { refusal: Some(refusal), ..Answer::default() });
+        set_status(json!({"answers": {shard: answer}})).await
+    }
+
+    /// The error is a refusal.
+    async fn answer_in_turn(&self, spec: &Value, namespace: &str) -> Result<Answer, String> {
+        let spec = InquirySpec::deserialize(spec).map_err(|error| error.to_string())?;
+        let turn = Arc::clone(&self.turn).lock_owned().await;
+        let answer = async {
+            self.require_admission_policy(namespace).await?;
+            let answer = self.answer(spec, namespace).await;
             answer.map_err(|error| format!("your rights cannot be checked: {error}"))
         };
-        let answer = attempt
-            .await
-            .unwrap_or_else(|refusal| Answer { refusal: Some(refusal), ..Answer::default() });
-        // The uid keeps a later inquiry with the same name from getting an earlier asker's answer.
-        let patch =
-            json!({"metadata": {"uid": metadata.uid}, "status": {"answers": {shard: answer}}});
-        match inquiries.patch_status(&key.name, &patch).await {
-            Err(ApiError::Refused { code: 404, .. }) => Ok(()),
-            patched => patched,
-        }
+        let answer = answer.await;
+        tokio::spawn(async move {
+            sleep(PAUSE_BETWEEN_ANSWERS).await;
+            drop(turn);
+        });
+        answer
     }
 
     /// Fails unless the admission policy is in force, because nothing else verifies `spec.asker`.
@@ -123,7 +162,7 @@ impl Responder {
         }
     }
 
-    async fn answer(&self, spec: &InquirySpec, namespace: &str) -> Result<Answer, ApiError> {
+    async fn answer(&self, spec: InquirySpec, namespace: &str) -> Result<Answer, ApiError> {
         let reviews = AccessReviews { api: &self.api, asker: &spec.asker };
         let mut kinds = self.store.handled_kinds();
         kinds.retain(|kind| spec.target.as_ref().is_none_or(|target| target.is_of(kind)));
@@ -141,9 +180,19 @@ impl Responder {
         let may_read_the_log =
             reviews.allow("get", ("", "pods/log"), own_namespace, None).await.unwrap_or(false);
 
-        let request = StatusRequest { spec, namespace, visible: &visible, may_read_the_log };
-        let (mut answer, required) =
-            tokio::task::block_in_place(|| self.store.status_report(&request));
+        let (is_starting, sees_any) = (!self.readiness.get(), visible.values().any(|own| *own));
+        let (store, asked) = (Arc::clone(&self.store), (spec.clone(), namespace.to_owned()));
+        let report = spawn_blocking(move || {
+            let (spec, namespace) = (&asked.0, &*asked.1);
+            store.status_report(&StatusRequest {
+                spec,
+                namespace,
+                visible: &visible,
+                may_read_the_log,
+            })
+        });
+        let (mut answer, required) = report.await.map_err(ApiError::decode)?;
+        answer.is_starting = is_starting;
 
         let mut allowed_by_access = HashMap::new();
         for (input, access) in answer.inputs_mut().zip(required) {
@@ -160,7 +209,7 @@ impl Responder {
 
         answer.version = env!("CARGO_PKG_VERSION").into();
         answer.selector.clone_from(&self.scope.selector);
-        if namespace.is_empty() && visible.values().any(|is_visible| *is_visible) {
+        if namespace.is_empty() && sees_any {
             answer.namespaces.clone_from(&self.scope.namespaces);
         }
         Ok(answer)

@@ -11,6 +11,7 @@ mod groups;
 mod inquiries;
 mod journal;
 mod liveness;
+mod notifications;
 mod notifier;
 mod platform;
 mod plugins;
@@ -23,5 +24,6 @@ mod write_back;
 pub use self::{
     admin::Admin,
     controller::{Controller, Settings},
+    notifications::NotifyConfig,
     notifier::Notifier,
 };

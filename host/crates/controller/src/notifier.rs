@@ -2,6 +2,8 @@
 //!
 //! An endpoint's URL is a secret. No error here contains a URL, or any part of a response body.
 
+pub(crate) mod chat;
+
 use std::time::Duration;
 
 use http::{StatusCode, header};
@@ -13,7 +15,6 @@ use tagwire_core::{
     object::Object,
     plan::Notification,
     rate_limit::{Backoff, retry_after},
-    text::printable_lines,
 };
 use tagwire_plugin::{Endpoint, Format, Plugin};
 use tagwire_source::read_url;
@@ -27,8 +28,7 @@ const MAX_RETRY_DELAY: Duration = Duration::from_mins(2);
 /// How many notifications may wait for one endpoint. Further ones fail at once.
 const BACKLOG: usize = 1000;
 
-/// Slack recommends this limit for one message.
-const MAX_TEXT_BYTES: usize = 4000;
+pub(crate) const JSON: &str = "application/json";
 
 /// Sends notifications. Each endpoint gets them in order, and different endpoints are served
 /// concurrently.
@@ -72,8 +72,7 @@ impl Notifier {
         Ok(Self { client, queues: WeakMap::default() })
     }
 
-    /// Posts `message`. It retries only after failures where the endpoint cannot have acted on the
-    /// request.
+    /// Posts a plugin's `message`.
     pub async fn send(
         &self,
         plugin: &Plugin,
@@ -88,16 +87,22 @@ impl Notifier {
         });
         let _slot = queue.slots.try_acquire().map_err(|_| NotifyError::Backlog)?;
         let _send_guard = queue.send_lock.lock().await;
+        let body = body(endpoint.format, plugin.name(), object, message);
+        self.post(&endpoint.address, JSON, &body.to_string()).await
+    }
 
-        let url = read_url(&endpoint.address)
-            .await
-            .ok_or_else(|| NotifyError::Address(endpoint.address.clone()))?;
-        let body = body(endpoint.format, plugin.name(), object, message).to_string();
+    /// Retries only after failures where the endpoint cannot have acted on the request.
+    pub(crate) async fn post(
+        &self,
+        address: &Confidential,
+        media_type: &'static str,
+        body: &str,
+    ) -> Result<(), NotifyError> {
+        let url = read_url(address).await.ok_or_else(|| NotifyError::Address(address.clone()))?;
         let mut failures = 0;
         loop {
-            let request =
-                self.client.post(url.clone()).header(header::CONTENT_TYPE, "application/json");
-            let (failure, delay) = match request.body(body.clone()).send().await {
+            let request = self.client.post(url.clone()).header(header::CONTENT_TYPE, media_type);
+            let (failure, delay) = match request.body(body.to_owned()).send().await {
                 Ok(response) => match response.status() {
                     code if code.is_success() => return Ok(()),
                     code @ (StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) => {
@@ -119,26 +124,12 @@ impl Notifier {
 }
 
 fn body(format: Format, plugin: &str, object: &Object, message: &Notification) -> Value {
-    let mut text = printable_lines(&message.text);
-    text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
-
-    let key = object.key();
-    match format {
-        // Without escaping, a tenant's text could contain a disguised link, or `<!channel>`.
-        Format::Slack => {
-            json!({"text": text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")})
-        }
-        Format::Json => json!({
-            "text": text,
-            "data": message.data,
-            "plugin": plugin,
-            "object": {
-                "apiVersion": key.kind.api_version(),
-                "kind": key.kind.name(),
-                "namespace": key.namespace,
-                "name": key.name,
-                "uid": object.uid(),
-            },
-        }),
+    let mut body = chat::body(format, &message.text);
+    if format == Format::Json {
+        body["data"] = message.data.clone();
+        body["plugin"] = plugin.into();
+        body["object"] = json!(object.key());
+        body["object"]["uid"] = object.uid().into();
     }
+    body
 }

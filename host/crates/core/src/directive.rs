@@ -1,5 +1,6 @@
 //! Directives: the holds, blocks and approvals that people create to steer tagwire.
 
+mod command;
 mod image;
 mod resource;
 mod spent;

@@ -70,6 +70,12 @@ impl Event {
         Self::from_text(Severity::Normal, Reason::of("Waiting"), text)
     }
 
+    /// The message without its remedy.
+    pub fn cause(&self) -> &str {
+        let rest = self.remedy.as_deref().and_then(|remedy| self.message.strip_suffix(remedy));
+        rest.and_then(|rest| rest.strip_suffix(REMEDY_SEPARATOR)).unwrap_or(&self.message)
+    }
+
     /// Begins the message with the object that it is about.
     #[must_use]
     pub fn about(self, object: &ObjectKey) -> Self {

@@ -21,7 +21,11 @@ pub use self::{
     },
     source::{RefreshRule, SourceKey, SourceValue},
 };
-use crate::{event::Event, object::Kind, signature::Signers};
+use crate::{
+    event::Event,
+    object::{Kind, Object},
+    signature::Signers,
+};
 
 /// Answers a plugin's reads. It must not block, because the plugin is suspended during a read.
 pub trait Inputs: Send + Sync {
@@ -120,6 +124,12 @@ impl Reading {
     /// The reading for an input that the host cannot read.
     pub fn unavailable(message: String) -> Self {
         Self::Unknown(Problem { reason: "Unavailable", message })
+    }
+
+    /// The reading for a list of objects.
+    pub fn list(objects: &[Object]) -> Self {
+        let items: Vec<_> = objects.iter().map(Object::json).collect();
+        Self::Present(format!(r#"{{"items":[{}]}}"#, items.join(",")).into())
     }
 
     /// The reading for an object that does not exist.

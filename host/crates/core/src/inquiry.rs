@@ -1,8 +1,12 @@
-//! The questions of `tagwire status` and `explain`, and the controller's answers.
+//! The questions of `tagwire get`, `status` and `explain`, and the controller's answers.
 //!
 //! Both are carried by a short-lived object. The API server thus authenticates the caller, and the
 //! controller exposes none of this on a port. Unknown keys must be ignored, because the command and
 //! the controller may differ in version.
+
+mod object_status;
+mod page;
+mod places;
 
 use std::collections::BTreeMap;
 
@@ -12,9 +16,15 @@ use kube_derive::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::{
+    object_status::{
+        Candidate, CheckResult, CheckStatus, EventSummary, HealthStatus, ObjectStatus, RuleSource,
+    },
+    page::{Page, PageWriter},
+    places::{FollowedPlace, PlaceStatus},
+};
 use crate::{
     directive::Target,
-    health::Health,
     object::{Kind, ObjectKey},
     schema::{any_object, keep_unknown_fields},
     selector::Selector,
@@ -50,6 +60,21 @@ pub struct InquirySpec {
     #[serde(default)]
     #[schemars(skip)]
     pub selector: Selector,
+    /// If this is set, the objects come in a [`Page`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub list: Option<ListRequest>,
+}
+
+/// Which page of objects is wanted.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ListRequest {
+    /// Whether those that are up to date are wanted too, in place of the tags.
+    pub all: bool,
+    /// The last object of the page before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after: Option<ObjectKey>,
 }
 
 /// What is asked, and by whom.
@@ -72,6 +97,10 @@ pub struct InquiryStatus {
     #[serde(default)]
     #[schemars(skip)]
     pub answers: BTreeMap<String, Answer>,
+    /// When each shard said that its answer would take a while.
+    #[serde(default)]
+    #[schemars(skip)]
+    pub accepted: BTreeMap<String, Timestamp>,
 }
 
 /// One shard's answer, limited to what the asker is allowed to see.
@@ -98,6 +127,13 @@ pub struct Answer {
     pub omitted: usize,
     /// The kinds that the asker may not read.
     pub withheld: Vec<String>,
+    /// Whether those are all the kinds.
+    pub withholds_all: bool,
+    /// Whether it has yet to load its plugins or list its objects.
+    pub is_starting: bool,
+    /// The objects, if the inquiry has `list`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub page: Option<Page>,
 }
 
 impl Answer {
@@ -121,6 +157,12 @@ pub struct PluginStatus {
     pub state: String,
     /// The kinds that it handles.
     pub kinds: Vec<Kind>,
+    /// The kinds whose new images it judges.
+    pub gates: Vec<Kind>,
+    /// Whether it judges health.
+    pub judges_health: bool,
+    /// What it may do beyond the defaults, as `tagwire plugin inspect -o json` shows that.
+    pub grants: Vec<serde_json::Value>,
     /// Why it is off, why its file was refused, or why its last call failed.
     pub last_error: Option<String>,
     /// If that is a failed call: the version that made it, which may have been replaced since.
@@ -151,60 +193,4 @@ pub struct InputStatus {
     pub since: Option<Timestamp>,
     /// How many of the objects that were asked about follow it.
     pub followers: usize,
-}
-
-/// The status of one object under one plugin.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ObjectStatus {
-    /// The object.
-    pub object: ObjectKey,
-    /// The plugin's name.
-    pub plugin: String,
-    /// `up to date`, `pending`, `waiting`, `warning`, `conflict`, `failed`, `stale`, `unhealthy`,
-    /// `not followed` or `not watched`.
-    pub state: String,
-    /// When it entered this state, if that is known.
-    pub since: Option<Timestamp>,
-    /// The Events that explain the state.
-    #[serde(default)]
-    pub reasons: Vec<EventSummary>,
-    /// The new images that the plugin wants.
-    #[serde(default)]
-    pub proposed: Vec<String>,
-    /// For the one object that was asked about: what it follows.
-    #[serde(default)]
-    pub triggers: Vec<InputStatus>,
-    /// What the owner can do to let the update proceed.
-    pub unblock: Option<String>,
-    /// How its last update is going, if that is recent or has failed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub health: Option<HealthStatus>,
-    /// The policies that match it.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub policies: Vec<String>,
-}
-
-/// How an update is going.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct HealthStatus {
-    /// The state.
-    pub state: Health,
-    /// Why.
-    pub reason: String,
-    /// The images that the update brought.
-    pub images: Vec<String>,
-    /// When the update was written.
-    pub updated: Timestamp,
-    /// Whether the update is a rollback.
-    pub is_rollback: bool,
-}
-
-/// The reason and the message of an Event.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct EventSummary {
-    /// One CamelCase word.
-    pub reason: String,
-    /// The cause.
-    pub message: String,
 }

@@ -5,6 +5,7 @@
 
 #![warn(unreachable_pub)]
 
+pub mod change_cause;
 pub mod directive;
 pub mod event;
 pub mod health;

@@ -1,6 +1,7 @@
 //! Update policies: what workloads follow, what their images must pass, and how those roll out.
 
 mod in_force;
+mod notify;
 mod resource;
 mod status;
 mod values;
@@ -13,6 +14,7 @@ use serde_json::{Map, Value};
 
 pub use self::{
     in_force::{Policies, PolicyScope},
+    notify::{Subscription, Topic},
     resource::{
         ClusterUpdatePolicy, HealthyIn, OnFailure, PolicySpec, Requirements, RolloutSettings,
         UpdatePolicy,
@@ -40,6 +42,7 @@ const FOLLOW: &str = "tagwire.dev/follow";
 const MAX_WAVES: usize = 20;
 const MAX_ATTESTATIONS: usize = 16;
 const MAX_PATTERNS: usize = 256;
+const MAX_SUBSCRIPTIONS: usize = 16;
 
 /// Each plugin is given the defaults with each object.
 const MAX_ANNOTATION_BYTES: usize = 16 << 10;
@@ -114,6 +117,8 @@ impl Policy {
             require: Requirements::default(),
             rollout: None,
             write_back: None,
+            notify: None,
+            change_cause: None,
             ..policy.spec.clone()
         };
         self.has_defaults() && earlier.is_none_or(|earlier| reach(earlier) != reach(self))
@@ -189,6 +194,8 @@ impl PolicySpec {
             Some(format!("spec.annotations: they have over {MAX_ANNOTATION_BYTES} bytes"))
         } else if images.len() > MAX_PATTERNS {
             Some(format!("spec.images: there are over {MAX_PATTERNS}"))
+        } else if self.notify.as_ref().is_some_and(|all| all.len() > MAX_SUBSCRIPTIONS) {
+            Some(format!("spec.notify: there are over {MAX_SUBSCRIPTIONS}"))
         } else if let Some(error) = require.error() {
             Some(format!("spec.require.{error}"))
         } else {

@@ -5,11 +5,11 @@ mod writer;
 use std::{sync::Arc, time::Duration};
 
 use tagwire_core::{
-    ApiError,
+    ApiError, change_cause,
     event::Event,
     history::{self, History},
-    object::Object,
-    plan::{Diff, Meaning, NewImage, Operation, Options, Write},
+    object::{Object, Outline},
+    plan::{Diff, ImageChange, Meaning, NewImage, Operation, Options, Write},
 };
 use tagwire_plugin::Plugin;
 
@@ -42,6 +42,9 @@ pub(crate) async fn apply(
             }
             diff.annotate(&outline, history::ANNOTATION, history.into_annotation(&outline));
         }
+        if let Some(cause) = change_cause(reconcile, &outline, &diff.uses, "set") {
+            diff.annotate(&outline, change_cause::ANNOTATION, cause);
+        }
     }
     reconcile.record(admitted);
 
@@ -69,6 +72,26 @@ pub(crate) async fn apply(
         reconcile.follower.requeue_after(Duration::ZERO);
     }
     outcome
+}
+
+/// The value of `kubernetes.io/change-cause` for a write that brings `images` into `object`, if one is
+/// to be written.
+pub(crate) fn change_cause(
+    reconcile: &Reconcile<'_>,
+    object: &Outline<'_>,
+    images: &[NewImage],
+    verb: &str,
+) -> Option<String> {
+    let (policies, by_default) =
+        (reconcile.policies_of(object), reconcile.engine.settings.change_cause);
+    let in_fields = || images.iter().filter(|new| new.field.is_some());
+    in_fields().next()?;
+    let is_wanted =
+        in_fields().any(|new| policies.wants_change_cause(&new.used.image).unwrap_or(by_default));
+    change_cause::value(object, is_wanted, || {
+        let changes = in_fields().filter_map(ImageChange::of).map(|own| own.describe("to"));
+        format!("{verb} {}", changes.collect::<Vec<_>>().join(", "))
+    })
 }
 
 /// Sets annotations of the host's own, in a write that belongs to no plan.

@@ -26,6 +26,7 @@ mod policies;
 mod prepull;
 mod promotion;
 mod proposal;
+mod report;
 mod signature;
 mod undo;
 mod watches;
@@ -40,7 +41,7 @@ use tagwire_core::{
     event::Event,
     input::{Objection, ObjectionKind},
     object::Object,
-    plan::Diff,
+    plan::{Diff, NewImage},
 };
 use tagwire_plugin::Plugin;
 
@@ -81,6 +82,15 @@ const OTHER_OBJECT_RECHECK: Duration = Duration::from_secs(30);
 /// One condition for applying a plan.
 #[async_trait]
 pub(crate) trait Check: Sync {
+    /// What `tagwire explain` calls it.
+    fn name(&self) -> &'static str;
+
+    /// Whether anybody has asked for it to judge `new`. If not, `explain` lists it only when it stops
+    /// the image, since "passed" would suggest more than is true.
+    fn concerns(&self, _proposal: &Proposal<'_>, _new: &NewImage) -> bool {
+        false
+    }
+
     /// Judges a plan that changes or pulls something. If the verdict can change while the object
     /// does not, the check must read through the reconcile's inputs or ask to be run again.
     async fn check(&self, proposal: &Proposal<'_>) -> Result<Verdict, Interruption>;
@@ -171,7 +181,9 @@ pub(crate) async fn run(
     for check in ALL {
         for proposal in &proposals {
             let verdict = check.check(proposal).await;
-            if !record(proposal, verdict.map_err(|error| error.into_outcome(reconcile, plugin))?) {
+            let verdict = verdict.map_err(|error| error.into_outcome(reconcile, plugin))?;
+            report::note_candidates(proposal, *check, &verdict);
+            if !record(proposal, verdict) {
                 return Err(check.outcome());
             }
         }

@@ -5,13 +5,12 @@
 
 use std::time::Duration;
 
-use json_patch::jsonptr::PointerBuf;
 use tagwire_core::{
-    ApiError,
+    ApiError, change_cause,
     directive::{Action, DirectiveSpec, Target},
     event::Event,
     history::{self, Change, RollbackTarget, Running},
-    plan::{Diff, ImageUse, NewImage, Novelty, Replacement, Write},
+    plan::{Diff, NewImage, Write},
     policy::OnFailure,
     rollout::Phase,
     submission::{self, Submission, Submissions},
@@ -24,6 +23,9 @@ use crate::{
     journal::Effect,
     store::{Group, Tracker},
 };
+
+/// The author of the host's own rollbacks.
+pub(crate) const AUTHOR: &str = "tagwire";
 
 const RETRY: Duration = Duration::from_secs(10);
 
@@ -145,9 +147,8 @@ async fn take_back(
     for Condemned { change, why, needs_a_block } in condemned {
         let image = &change.field.image;
         let target = image.parse().ok().map(RollbackTarget::Without);
-        let rollback = target.and_then(|target| {
-            history.roll_back(&json, &target, &reconcile.author("tagwire"), why)
-        });
+        let rollback = target
+            .and_then(|target| history.roll_back(&json, &target, &reconcile.author(AUTHOR), why));
         let Some(rollback) = rollback else {
             let cause = format!(
                 "{image} cannot be taken back, since tagwire knows of no earlier image here"
@@ -158,7 +159,7 @@ async fn take_back(
         let for_git =
             rollback.fields.iter().filter(|_| proposal.policies.write_back_of(image).is_some());
         let for_git: Vec<_> =
-            for_git.filter_map(|own| Submission::rollback(own, "tagwire", why)).collect();
+            for_git.filter_map(|own| Submission::rollback(own, AUTHOR, why)).collect();
         if for_git.iter().any(|own| submitted.find(own).is_some()) {
             continue;
         }
@@ -182,7 +183,12 @@ async fn take_back(
     if patch.is_empty() && submissions == submitted {
         return Ok(false);
     }
+    let cause = apply::change_cause(reconcile, &proposal.outline, &diff.uses, "rolled back");
+    let cause = cause.filter(|_| !patch.is_empty());
     let mut write = Write::of(patch);
+    if let Some(cause) = cause {
+        write.annotate(&proposal.outline, change_cause::ANNOTATION, cause);
+    }
     if submissions != submitted {
         write.annotate(&proposal.outline, submission::ANNOTATION, submissions.to_annotation());
     }
@@ -224,7 +230,7 @@ pub(crate) async fn block(
     reconcile
         .engine
         .cluster
-        .ensure_directive(&key.namespace, &block.from_a_rollback_by("tagwire"))
+        .ensure_directive(&key.namespace, &block.from_a_rollback_by(AUTHOR))
         .await
 }
 
@@ -243,22 +249,8 @@ async fn mark(proposal: &Proposal<'_>, reason: &str) -> Result<bool, Interruptio
 }
 
 /// The change that undoes `change`, as holds and blocks see it.
-fn reversal(Change { field, .. }: &Change) -> NewImage {
-    let (path, container) =
-        (PointerBuf::parse(&field.path).unwrap_or_default(), Some(&*field.container));
-    let (before, after) = (field.image.as_str().into(), field.previous.as_str().into());
-    NewImage {
-        used: ImageUse::new(field.previous.clone(), None),
-        field: Some(Replacement::new(
-            path,
-            container.filter(|name| !name.is_empty()),
-            &before,
-            &after,
-        )),
-        because: String::new(),
-        operation: 0,
-        is_inferred: false,
-        novelty: Novelty::Admitted,
-        signer: None,
-    }
+fn reversal(change: &Change) -> NewImage {
+    let mut reversed = Change { because: String::new(), is_rollback: true, ..change.clone() };
+    std::mem::swap(&mut reversed.field.image, &mut reversed.field.previous);
+    reversed.to_new_image()
 }

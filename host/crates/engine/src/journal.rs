@@ -6,14 +6,19 @@ use std::{sync::Arc, time::SystemTime};
 use jiff::Timestamp;
 use tagwire_core::{
     ApiError,
-    event::Event,
+    directive::AWAITING_APPROVAL,
+    event::{Event, Reason, Severity},
     history::{Author, History},
     object::Object,
-    plan::{ImageUse, NewImage, Notification, Operation},
+    plan::{ImageUse, NewImage, Notification, Novelty, Operation},
+    policy::{Policies, Topic},
 };
 use tagwire_plugin::Plugin;
 
 use crate::Failure;
+
+/// The reason of the Event for an update.
+pub(crate) const IMAGE_UPDATED: Reason = Reason::of("ImageUpdated");
 
 /// Receives each transition.
 pub trait Journal: Send + Sync {
@@ -27,6 +32,8 @@ pub struct Transition {
     pub object: Arc<Object>,
     /// The plugin whose call or plan it comes from.
     pub actor: Arc<Plugin>,
+    /// The policies that select the object.
+    pub policies: Arc<Policies>,
     /// When it happened.
     pub time: SystemTime,
     /// The new images involved, each with its field, the image that it replaces, and its cause.
@@ -65,6 +72,10 @@ pub enum Effect {
     UpdateFailed(Event),
     /// The host has taken an update back.
     RolledBack(Event),
+    /// This user or field manager has taken an update back.
+    RolledBackBy(String),
+    /// An update has been healthy for its whole soak.
+    Healthy,
 }
 
 impl Transition {
@@ -78,7 +89,7 @@ impl Transition {
             | Effect::RolledBack(event)
             | Effect::Applied(Operation::Event(event)) => vec![event.clone()],
             Effect::Applied(Operation::Write(write, _)) if !write.images.is_empty() => {
-                vec![Event::normal("ImageUpdated", &format!("Set {write}"))]
+                vec![Event::new(Severity::Normal, IMAGE_UPDATED, &format!("Set {write}"))]
             }
             Effect::ApplyFailed(operation, error) => {
                 let chosen =
@@ -92,7 +103,75 @@ impl Transition {
                 vec![Event::normal("Notified", &format!("to {endpoint}: {text}"))]
             }
             Effect::CallFailed(failure) => vec![failure.event(self.actor.name())],
-            Effect::Admitted { .. } | Effect::Applied(_) | Effect::Skipped(_) => Vec::new(),
+            Effect::Admitted { .. }
+            | Effect::Applied(_)
+            | Effect::Skipped(_)
+            | Effect::RolledBackBy(_)
+            | Effect::Healthy => Vec::new(),
+        }
+    }
+
+    /// Its name in the audit log. `None` for one that is only a step on the way to another.
+    pub fn name(&self) -> Option<&'static str> {
+        Some(match &self.effect {
+            Effect::Admitted { .. } | Effect::Applied(Operation::Notify(_)) => return None,
+            Effect::Applied(Operation::Write(write, _)) if !write.images.is_empty() => "Updated",
+            // This is how an update of another object is announced.
+            Effect::Applied(Operation::Event(event))
+                if event.regarding.is_some() && event.reason == IMAGE_UPDATED =>
+            {
+                "Updated"
+            }
+            Effect::Reported(_) | Effect::Applied(Operation::Event(_)) => "Reported",
+            Effect::Applied(_) => "Applied",
+            Effect::Notified(_) => "Notified",
+            Effect::Waiting(_) => "Waiting",
+            Effect::Refused(_) => "Refused",
+            Effect::Skipped(_) => "Skipped",
+            Effect::ApplyFailed(..) => "ApplyFailed",
+            Effect::CallFailed(_) => "CallFailed",
+            Effect::UpdateFailed(_) => "UpdateFailed",
+            Effect::RolledBack(_) | Effect::RolledBackBy(_) => "RolledBack",
+            Effect::Healthy => "Healthy",
+        })
+    }
+
+    /// What people are notified of it as, if they are.
+    pub fn topic(&self) -> Option<Topic> {
+        let mut images = self.images.iter();
+        match &self.effect {
+            // To put drift right is no news.
+            Effect::Applied(Operation::Write(write, _)) => {
+                let is_new =
+                    !write.images.is_empty() && images.any(|new| new.novelty == Novelty::New);
+                is_new.then_some(Topic::Updated)
+            }
+            Effect::Applied(_) => (self.name() == Some("Updated")).then_some(Topic::Updated),
+            Effect::Waiting(event) | Effect::Reported(event) => match event.reason.as_str() {
+                _ if event.reason == AWAITING_APPROVAL => Some(Topic::AwaitingApproval),
+                "PullRequestOpened" => Some(Topic::PullRequestOpened),
+                "RollbackFailed" | "WriteBackFailed" => Some(Topic::Failed),
+                _ => None,
+            },
+            Effect::Refused(_) => Some(Topic::Refused),
+            // Any other error is likely to pass with the next attempt.
+            Effect::ApplyFailed(_, error) => {
+                (error.is_permanent() || error.code() == Some(422)).then_some(Topic::Failed)
+            }
+            Effect::UpdateFailed(_) => Some(Topic::Failed),
+            Effect::RolledBack(_) | Effect::RolledBackBy(_) => Some(Topic::RolledBack),
+            // A rollout reports for all of its members, and a rollback has been reported as one.
+            Effect::Healthy => {
+                let is_alone = |new: &NewImage| {
+                    new.novelty == Novelty::New
+                        && self.policies.rollout_of(&new.used.image).is_none()
+                };
+                images.any(is_alone).then_some(Topic::Finished)
+            }
+            Effect::Admitted { .. }
+            | Effect::Notified(_)
+            | Effect::Skipped(_)
+            | Effect::CallFailed(_) => None,
         }
     }
 

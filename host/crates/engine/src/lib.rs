@@ -72,6 +72,8 @@ pub struct Settings {
     pub skip_waves: bool,
     /// Whether to treat an object as if no policy had `writeBack`, because Git is not to be written.
     pub skip_write_back: bool,
+    /// Whether updates set `kubernetes.io/change-cause`, unless a policy says otherwise.
+    pub change_cause: bool,
     /// A fixed time to use instead of the clock, as set by a test case.
     pub now: Option<SystemTime>,
 }

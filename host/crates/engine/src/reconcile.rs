@@ -17,6 +17,7 @@ use tagwire_core::{
     ApiError,
     event::{Event, Severity},
     history::Author,
+    inquiry::Candidate,
     object::{Key, Object},
     plan::{NewImage, Operation},
     policy::Policies,
@@ -48,6 +49,9 @@ use crate::{
 /// A plan that is stale this many times in a row is reported.
 const MAX_QUIET_STALE_PLANS: u32 = 5;
 
+/// How many of an object's stopped images are kept for `tagwire explain`.
+const MAX_CANDIDATES: usize = 16;
+
 /// One plugin's reconcile of one version of an object.
 pub struct Reconcile<'a> {
     pub(crate) engine: &'a Engine,
@@ -70,6 +74,8 @@ struct Progress {
     run_again_after: Option<Duration>,
     /// The new images that the plugin wants.
     proposed: Vec<String>,
+    /// The images that a check has stopped.
+    candidates: Vec<Candidate>,
     /// The hashes of the image fields as the plugin wants them.
     field_hashes: Vec<u64>,
     /// The Warnings from its calls and its operations.
@@ -187,7 +193,7 @@ impl<'a> Reconcile<'a> {
     async fn plan_check_and_apply(&self) -> Result<Outcome, Outcome> {
         let (plugin, object) = (self.plugin(), self.object());
         let mut diff = self.plan(plugin, PlanCall::React, object).await?.diff;
-        self.follower.set_claims(&diff.claims);
+        self.follower.set_plan(&diff);
         self.note_sightings(&diff);
         self.progress.lock().substitutes.apply_to(&mut diff);
         let drift = overwrites::review(self, &mut diff).await;
@@ -211,7 +217,7 @@ impl<'a> Reconcile<'a> {
 
     /// Stores the result, for `tagwire status` and for detecting drift later.
     fn store_result(&self, outcome: Outcome) {
-        let Progress { proposed, field_hashes, failures, .. } =
+        let Progress { proposed, candidates, field_hashes, failures, .. } =
             std::mem::take(&mut *self.progress.lock());
         match outcome {
             Outcome::Loading => {}
@@ -227,7 +233,13 @@ impl<'a> Reconcile<'a> {
             }
             Outcome::Waiting | Outcome::Conflict | Outcome::Stale | Outcome::Failed { .. } => {
                 let since = self.engine.now();
-                self.follower.set_unfinished(LastResult { outcome, since, proposed, failures });
+                self.follower.set_unfinished(LastResult {
+                    outcome,
+                    since,
+                    proposed,
+                    candidates,
+                    failures,
+                });
             }
         }
     }
@@ -276,6 +288,14 @@ impl<'a> Reconcile<'a> {
         }
     }
 
+    pub(crate) fn add_candidate(&self, new: Candidate) {
+        let candidates = &mut self.progress.lock().candidates;
+        candidates.retain(|own| (&own.image, &own.place) != (&new.image, &new.place));
+        // The best ones stay, and so does the last, which is the nearest to going in.
+        candidates.truncate(MAX_CANDIDATES - 1);
+        candidates.push(new);
+    }
+
     pub(crate) fn has_proposed(&self, image: &str) -> bool {
         self.progress.lock().proposed.iter().any(|own| own == image)
     }
@@ -288,7 +308,8 @@ impl<'a> Reconcile<'a> {
         effect: Effect,
     ) -> Transition {
         let (object, actor) = (Arc::clone(self.object()), Arc::clone(actor));
-        Transition { object, actor, time: self.engine.now(), images, effect }
+        let policies = Arc::clone(&self.policies);
+        Transition { object, actor, policies, time: self.engine.now(), images, effect }
     }
 
     /// Records a transition in the journal.

@@ -1,13 +1,11 @@
 //! The workers that process a plugin's queue: which calls each key needs, and when it is requeued.
 
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
+use jiff::Timestamp;
 use tagwire_core::{
     event::Event,
     object::Key,
@@ -27,17 +25,22 @@ const CONFLICT_RECHECK: Duration = Duration::from_secs(5);
 
 /// Whether this replica is the leader. Standbys only watch and index, to be ready to take over.
 #[derive(Clone, Debug, Default)]
-pub struct Leadership(Arc<AtomicBool>);
+pub struct Leadership(Arc<OnceLock<Timestamp>>);
 
 impl Leadership {
     /// Makes this replica the leader for the rest of the process's life.
     pub fn set_leading(&self) {
-        self.0.store(true, Ordering::SeqCst);
+        self.0.get_or_init(Timestamp::now);
     }
 
     /// Whether this replica is the leader.
     pub fn is_leading(&self) -> bool {
-        self.0.load(Ordering::SeqCst)
+        self.0.get().is_some()
+    }
+
+    /// Whether it was the leader already in the second of `time`.
+    pub(crate) fn has_led_since(&self, time: Timestamp) -> bool {
+        self.0.get().is_some_and(|since| since.as_second() <= time.as_second())
     }
 }
 

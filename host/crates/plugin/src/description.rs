@@ -5,9 +5,10 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tagwire_core::{
+    inquiry::RuleSource,
     object::{KeyMistake, Kind, Outline, matches_pattern},
     queue::Retry,
-    text::{is_dns_label, is_token},
+    text::{is_dns_label, is_token, printable},
 };
 
 use crate::{
@@ -17,6 +18,10 @@ use crate::{
 
 /// Each kind costs a watch, and so a connection.
 const MAX_KINDS: usize = 64;
+
+// How much of an object's rules is shown.
+const MAX_RULES: usize = 32;
+const MAX_RULE_BYTES: usize = 1024;
 
 /// What a plugin is, and what it needs.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -205,6 +210,22 @@ impl Handles {
             || object.annotation_keys().any(|key| matches_any(&self.annotations, key))
             || object.label_keys().any(|key| matches_any(&self.labels, key));
         is_wanted && !self.skips(object)
+    }
+
+    /// The annotations and the labels by which `object` passes the filter.
+    pub fn rule_sources(&self, object: &Outline<'_>) -> Vec<RuleSource> {
+        let source = |origin: &str, key: &str, value: &str| RuleSource {
+            key: key.to_owned(),
+            value: printable(value, MAX_RULE_BYTES),
+            origin: origin.to_owned(),
+        };
+        let annotations =
+            object.annotation_keys().filter(|key| matches_any(&self.annotations, key));
+        let annotations =
+            annotations.map(|key| source("the annotation", key, &object.annotation(key)));
+        let labels = object.labels().into_iter().filter(|(key, _)| matches_any(&self.labels, key));
+        let labels = labels.map(|(key, value)| source("the label", &key, &value));
+        annotations.chain(labels).take(MAX_RULES).collect()
     }
 
     /// The keys in `object` that were probably meant to pass the filter.

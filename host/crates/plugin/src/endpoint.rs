@@ -29,6 +29,10 @@ pub enum Format {
     Json,
     /// Only the text, in the format of Slack's incoming webhooks and compatible services.
     Slack,
+    /// Only the text, as a card for a workflow of Microsoft Teams.
+    Teams,
+    /// Only the text, in the format of Discord's webhooks.
+    Discord,
 }
 
 #[derive(Deserialize)]
@@ -55,12 +59,7 @@ impl TryFrom<Written> for Endpoint {
     type Error = &'static str;
 
     fn try_from(written: Written) -> Result<Self, Self::Error> {
-        let address = match (written.url, written.url_file, written.url_env) {
-            (Some(url), None, None) => Confidential::Inline(url),
-            (None, Some(file), None) => Confidential::File(file),
-            (None, None, Some(variable)) => Confidential::Variable(variable),
-            _ => return Err("an endpoint needs just one of `url`, `urlFile` and `urlEnv`"),
-        };
+        let address = Confidential::url(written.url, written.url_file, written.url_env)?;
         let bearer_token = match (written.bearer_token_file, written.bearer_token_env) {
             (Some(_), Some(_)) => return Err("it has both `bearerTokenFile` and `bearerTokenEnv`"),
             (file, variable) => {

@@ -17,7 +17,7 @@ use super::{
     describe,
     directives::Directives,
     explain_missing_crds,
-    inquire::ask,
+    inquire::Inquirer,
     targets::{Targets, fetch},
     undo_hint,
 };
@@ -26,6 +26,9 @@ use crate::{flags::cluster::ClusterArgs, output::say};
 /// An object's approval keeps up to this many images, so that approvals for several of its
 /// containers can accumulate.
 const IMAGES_KEPT: usize = 16;
+
+/// The most objects in an answer that is not in pages.
+const UNPAGED_ROWS: usize = 200;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -83,7 +86,7 @@ async fn approve_waiting_images(
     inquiry_spec: InquirySpec,
 ) -> anyhow::Result<()> {
     let api = approver.api;
-    let answers = ask(api, namespace, inquiry_spec).await?;
+    let answers = Inquirer::patient(api, namespace).list(inquiry_spec, false).await?;
     let awaits_approval = |status: &&ObjectStatus| {
         status.reasons.iter().any(|reason| reason.reason == AWAITING_APPROVAL.as_str())
     };
@@ -98,8 +101,9 @@ async fn approve_waiting_images(
         )
         .await?;
     }
+    // An older controller sends no pages.
     ensure!(
-        answers.values().all(|answer| answer.omitted == 0),
+        answers.values().all(|answer| answer.omitted == 0 || answer.objects.len() != UNPAGED_ROWS),
         "more may be waiting than one answer holds; run this again"
     );
     ensure!(!waiting.is_empty(), "nothing there is waiting for approval");

@@ -9,7 +9,7 @@ use tagwire_k8s::Api;
 
 use super::{
     directives::Directives,
-    directives_within,
+    directives_for,
     hold::say_if_nothing_matches,
     image_arg::ImageArg,
     targets::{fetch, resolve},
@@ -141,12 +141,7 @@ pub(super) async fn unblock(UnblockArgs { only, target }: UnblockArgs) -> anyhow
     };
 
     let (writer, mut removed) = (Directives::new(&api, &target.cluster).await, 0);
-    let mut directives = directives_within(&api, namespace).await?;
-    if !namespace.is_empty() {
-        // The user may not be allowed to list ClusterDirectives.
-        directives.extend(api.directives("").await.unwrap_or_default());
-    }
-    for directive in directives {
+    for directive in directives_for(&api, namespace).await? {
         let blocks_it = |spec: &&DirectiveSpec| {
             spec.action == Action::Block && spec.images.iter().any(matches_image)
         };

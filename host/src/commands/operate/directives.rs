@@ -1,6 +1,7 @@
 //! Creating and removing directives from the command line.
 
 use anyhow::ensure;
+use jiff::Timestamp;
 use tagwire_core::directive::{Directive, DirectiveSpec};
 use tagwire_k8s::Api;
 
@@ -65,7 +66,7 @@ impl<'a> Directives<'a> {
             && self.stored(namespace, spec).await?.is_some_and(|stored| stored.until.is_none());
         let end = if has_lost_its_end { "" } else { &end };
         say(&format!("{verb} {}{end}{already}", describe(namespace, spec)))?;
-        let undo = replaced.and_then(|old| undo_hint::creation(namespace, &old));
+        let undo = replaced.and_then(|old| old.creation(namespace, Timestamp::now()));
         undo_hint::say_undo(
             self.cluster,
             &undo.unwrap_or_else(|| undo_hint::removal(namespace, spec)),
@@ -88,7 +89,7 @@ impl<'a> Directives<'a> {
         let namespace = &directive.key.namespace;
         self.api.delete_directive(&directive.key).await?;
         say(&format!("{verb} {}", describe(namespace, spec)))?;
-        undo_hint::creation(namespace, spec)
+        spec.creation(namespace, Timestamp::now())
             .map_or(Ok(()), |undo| undo_hint::say_undo(self.cluster, &undo))
     }
 

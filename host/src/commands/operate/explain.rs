@@ -1,22 +1,28 @@
 //! `tagwire explain`.
 
-use anyhow::{bail, ensure};
-use serde_json::json;
+mod text;
+
+use std::process::ExitCode;
+
+use anyhow::bail;
+use serde_json::{Value, json};
 use tagwire_core::{
+    ApiError,
     directive::Target,
-    history::{ChangeSummary, History},
-    inquiry::{InputStatus, InquirySpec, ObjectStatus},
-    text::printable,
+    history::History,
+    inquiry::{InquirySpec, ObjectStatus},
+    object::{Key, Object},
 };
 
 use super::{
-    health,
-    inquire::ask,
+    followers::{fallback_notice, without_a_controller},
+    inquire::{AnswerTimeout, Inquirer},
     targets::{fetch, resolve},
 };
 use crate::{
+    bundled,
     flags::{cluster::ClusterArgs, values},
-    output::{Format, say, say_json, table::age},
+    output::{Format, say, say_json, warn},
 };
 
 #[derive(Debug, clap::Args)]
@@ -34,93 +40,70 @@ pub(crate) struct Args {
     output: Format,
 
     #[command(flatten)]
+    timeout: AnswerTimeout,
+
+    #[command(flatten)]
     cluster: ClusterArgs,
 }
 
-pub(super) async fn run(args: Args) -> anyhow::Result<()> {
+/// All that is known about one object.
+pub(super) struct Explanation {
+    key: Key,
+    /// What each plugin that handles its kind has to say.
+    statuses: Vec<ObjectStatus>,
+    history: History,
+    /// Why that does not come from the controller, if it does not.
+    controller_error: Option<anyhow::Error>,
+}
+
+pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let api = args.cluster.connect().await?;
     let namespace = args.namespace.as_deref().unwrap_or(api.default_namespace());
     let Ok([(resource, key)]) = <[_; 1]>::try_from(resolve(&api, namespace, &args.object).await?)
     else {
         bail!("name one object");
     };
-    let history = History::of(&fetch(&api, &resource, &key).await?.outline()?);
-    let inquiry_spec = InquirySpec { target: Some(Target::of(&key)), ..InquirySpec::default() };
-    let answers = ask(&api, &key.namespace, inquiry_spec).await?;
-    ensure!(
-        answers.values().all(|answer| answer.withheld.is_empty()),
-        "you may not list the Events of {key}, and this would tell the same"
-    );
-
-    let mut statuses: Vec<_> = answers.into_values().flat_map(|answer| answer.objects).collect();
-    // A shard that does not have the object answers "not followed", so prefer any other answer.
-    statuses.sort_by_key(|status| (status.plugin.clone(), status.state == "not followed"));
-    statuses.dedup_by_key(|status| status.plugin.clone());
-    let earlier: Vec<_> = history.values().collect();
-    let changes = history.summaries();
-    if args.output == Format::Json {
-        return say_json(
-            &json!({"object": key, "plugins": statuses, "earlierImages": earlier, "history": changes}),
-        );
+    let inquirer = Inquirer { api: &api, namespace: &key.namespace, wait: args.timeout.wait };
+    let explanation = Explanation::of(&fetch(&api, &resource, &key).await?, inquirer).await?;
+    warn(&Vec::from_iter(explanation.controller_error.as_ref().map(fallback_notice)));
+    match args.output {
+        Format::Json => say_json(&explanation.to_json())?,
+        Format::Text => say(&text::of(&explanation))?,
     }
-
-    let mut lines = vec![key.to_string()];
-    if statuses.is_empty() {
-        lines.push("No running plugin handles this kind.".into());
-    }
-    lines.extend(statuses.iter().flat_map(describe));
-    if !earlier.is_empty() {
-        lines.extend([String::new(), "Earlier images, for `tagwire rollback`:".into()]);
-        lines.extend(earlier.iter().map(|image| format!("  {image}")));
-    }
-    if !changes.is_empty() {
-        lines.extend([String::new(), "Changes, newest first:".into()]);
-        lines.extend(changes.iter().map(describe_change));
-    }
-    say(&lines.iter().map(|line| printable(line, usize::MAX)).collect::<Vec<_>>().join("\n"))
+    Ok(explanation.controller_error.map_or(ExitCode::SUCCESS, |_| ExitCode::FAILURE))
 }
 
-fn describe_change(change: &ChangeSummary<'_>) -> String {
-    let ChangeSummary { place, from, to, time, actor, cause, signer, is_rollback, failure } =
-        *change;
-    let parts = [
-        time.map(|time| format!("{time} ")),
-        Some(format!("{place} {}", if is_rollback { "rolled back" } else { "changed" })),
-        from.filter(|_| is_rollback || to.is_none()).map(|from| format!(" from {from}")),
-        to.map(|to| format!(" to {to}")),
-        (!actor.is_empty()).then(|| format!(" by {actor}")),
-        (!cause.is_empty()).then(|| format!(" ({cause})")),
-        (!signer.is_empty()).then(|| format!(", signed by {signer}")),
-        (!failure.is_empty()).then(|| format!(", which failed: {failure}")),
-    ];
-    parts.into_iter().flatten().fold("  ".to_owned(), |line, part| line + &part)
-}
+impl Explanation {
+    pub(super) async fn of(object: &Object, inquirer: Inquirer<'_>) -> anyhow::Result<Self> {
+        let (key, history) = (object.key().clone(), History::of(&object.outline()?));
+        let question = InquirySpec { target: Some(Target::of(&key)), ..InquirySpec::default() };
+        let answers = match inquirer.ask(question).await {
+            Ok(answers) => answers,
+            Err(error) => {
+                let statuses = without_a_controller(object, bundled::plugins().await?);
+                let statuses = statuses.into_iter().collect();
+                return Ok(Self { key, statuses, history, controller_error: Some(error) });
+            }
+        };
+        if answers.values().any(|answer| !answer.withheld.is_empty()) {
+            let cause =
+                format!("you may not list the Events of {key}, and this would tell the same");
+            return Err(ApiError::refused(403, &cause).into());
+        }
+        let mut statuses: Vec<_> = answers.into_values().flat_map(|own| own.objects).collect();
+        // A shard that does not have the object answers "not followed", so prefer any other answer.
+        statuses.sort_by_key(|status| (status.plugin.clone(), status.state == "not followed"));
+        statuses.dedup_by_key(|status| status.plugin.clone());
+        Ok(Self { key, statuses, history, controller_error: None })
+    }
 
-fn describe(status: &ObjectStatus) -> Vec<String> {
-    let duration =
-        status.since.map(|since| format!(" for {}", age(Some(since)))).unwrap_or_default();
-    let mut lines = vec![String::new(), format!("{}: {}{duration}", status.plugin, status.state)];
-    let mut add = |label: &str, text: &str| lines.push(format!("  {label:<9}{text}"));
-    for InputStatus { input, value, .. } in &status.triggers {
-        add(
-            "Follows",
-            &format!("{input} -> {}", value.as_deref().unwrap_or("(you may not read it)")),
-        );
+    pub(super) fn to_json(&self) -> Value {
+        json!({
+            "object": self.key,
+            "plugins": self.statuses,
+            "earlierImages": self.history.values().collect::<Vec<_>>(),
+            "history": self.history.summaries(),
+            "controllerError": self.controller_error.as_ref().map(|error| format!("{error:#}")),
+        })
     }
-    for policy in &status.policies {
-        add("Policy", policy);
-    }
-    if status.health.is_some() {
-        add("Health", &health::describe(status.health.as_ref()));
-    }
-    for image in &status.proposed {
-        add("Wants", image);
-    }
-    for reason in &status.reasons {
-        add("Because", &reason.message);
-    }
-    if let Some(unblock) = &status.unblock {
-        add("Unblock", unblock);
-    }
-    lines
 }

@@ -6,13 +6,13 @@ use anyhow::{Context, bail};
 use tagwire_core::{
     directive::Target,
     health::Health,
-    inquiry::{HealthStatus, InquirySpec},
+    inquiry::{HealthStatus, InquirySpec, ObjectStatus},
     object::ObjectKey,
 };
 use tagwire_k8s::Api;
 use tokio::time::{Instant, sleep};
 
-use super::inquire::ask;
+use super::inquire::Inquirer;
 use crate::output::progress::Progress;
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -29,9 +29,12 @@ pub(super) enum Goal {
 /// `None` if the object has had no update lately.
 pub(super) async fn of(api: &Api, key: &ObjectKey) -> anyhow::Result<Option<HealthStatus>> {
     let question = InquirySpec { target: Some(Target::of(key)), ..InquirySpec::default() };
-    let statuses =
-        ask(api, &key.namespace, question).await?.into_values().flat_map(|own| own.objects);
-    let mut followed = statuses.filter(|own| !own.state.starts_with("not ")).map(|own| own.health);
+    let statuses = Inquirer::patient(api, &key.namespace)
+        .ask(question)
+        .await?
+        .into_values()
+        .flat_map(|own| own.objects);
+    let mut followed = statuses.filter(ObjectStatus::is_followed).map(|own| own.health);
     followed.next().with_context(|| {
         format!("no plugin follows {key}, or you may not see it, so its health is not known")
     })

@@ -13,7 +13,8 @@ use tagwire_k8s::Api;
 use super::{
     describe,
     directives::Directives,
-    directives_within,
+    directives_for,
+    inquire::Inquirer,
     search::{Found, Search},
     targets::{Targets, resolve},
 };
@@ -74,11 +75,12 @@ pub(super) async fn say_if_nothing_matches(
     namespace: &str,
     selector: &Selector,
 ) -> anyhow::Result<()> {
-    let search = Search::of_workloads(api, namespace, Some(selector));
+    let mut search = Search::of_workloads(api, namespace, Some(selector)).await?;
     if !search.run(|_| Some(())).await.items.is_empty() {
         return Ok(());
     }
-    let Found { items, unsearched } = search.with_kinds(&[]).await?.run(|_| Some(())).await;
+    search.widen(Inquirer::hurried(api, namespace)).await.as_deref().map_or(Ok(()), say)?;
+    let Found { items, unsearched, .. } = search.run(|_| Some(())).await;
     match unsearched.first() {
         _ if !items.is_empty() => Ok(()),
         Some(cause) => say(&format!("Nothing that could be searched matches {selector}. {cause}")),
@@ -105,11 +107,7 @@ pub(super) async fn resume(ResumeArgs { all, targets }: ResumeArgs) -> anyhow::R
     }
 
     let writer = Directives::new(&api, &targets.place.cluster).await;
-    let mut directives = directives_within(&api, &namespace).await?;
-    if !namespace.is_empty() {
-        // The user may not be allowed to list ClusterDirectives.
-        directives.extend(api.directives("").await.unwrap_or_default());
-    }
+    let directives = directives_for(&api, &namespace).await?;
     let mut removed = 0;
     for directive in directives {
         let Some(spec) = directive.spec.as_ref().ok().filter(|spec| spec.action == Action::Hold)

@@ -4,15 +4,13 @@ use std::{collections::BTreeSet, str::FromStr};
 
 use anyhow::bail;
 use serde_json::json;
-use tagwire_core::{directive::ImagePattern, inquiry::InquirySpec};
+use tagwire_core::{
+    directive::ImagePattern, image_field::is_same_repository, inquiry::InquirySpec,
+};
 use tagwire_k8s::Api;
 use tagwire_reference::InvalidReference;
 
-use super::{
-    directives_within,
-    inquire::ask_within,
-    search::{INQUIRY_TIMEOUT, Search},
-};
+use super::{directives_for, inquire::Inquirer, search::Search};
 
 const ALGORITHM: &str = "sha256:";
 const DIGITS: usize = 64;
@@ -50,11 +48,11 @@ impl ImageArg {
             Self::Whole(image) => return Ok(image.clone()),
             Self::Short { digits, .. } => digits,
         };
-        let search = Search::of_workloads(api, namespace, None);
+        let search = Search::of_workloads(api, namespace, None).await?;
         let (objects, directives, answers) = tokio::join!(
             search.run(|object| object.json().contains(digits).then(|| object.json().to_owned())),
-            directives_within(api, namespace),
-            ask_within(api, namespace, InquirySpec::default(), INQUIRY_TIMEOUT),
+            directives_for(api, namespace),
+            Inquirer::hurried(api, namespace).list(InquirySpec::default(), false),
         );
         let mut texts = objects.items;
         texts.extend(
@@ -62,6 +60,19 @@ impl ImageArg {
         );
         texts.extend(answers.map(|answers| json!(answers).to_string()));
         self.complete_from(&texts)
+    }
+
+    /// Whether it selects `image` for display. A reference with no tag selects its whole repository.
+    pub(super) fn selects(&self, image: &str) -> bool {
+        match self {
+            Self::Whole(ImagePattern::Reference(own)) if own.tag().or(own.digest()).is_none() => {
+                is_same_repository(own.repository(), image)
+            }
+            Self::Whole(pattern) => pattern.matches(image),
+            Self::Short { digits, .. } => {
+                image.split_once(ALGORITHM).is_some_and(|(_, own)| own.starts_with(digits))
+            }
+        }
     }
 
     /// Completes a short digest from those that occur in `texts`.

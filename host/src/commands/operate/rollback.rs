@@ -2,7 +2,7 @@
 //! bypasses all checks. Only an image that came through Git is left for the controller to take back.
 
 mod affected;
-mod stuck_pods;
+mod outlook;
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use serde_json::Value;
 use tagwire_core::{
-    ApiError,
+    ApiError, change_cause,
     directive::{Action, DirectiveSpec, ImagePattern, Target},
     history::{self, Author, History, RollbackTarget},
     object::Object,
@@ -25,6 +25,7 @@ use super::{
     directives::Directives,
     health::{self, Goal},
     image_arg::ImageArg,
+    inquire::Inquirer,
     search::{Found, Search},
     targets::{Targets, fetch},
     undo_hint,
@@ -82,8 +83,6 @@ struct Done {
     summary: String,
     /// The blocks that were created for it.
     blocks: Vec<DirectiveSpec>,
-    /// What the user has yet to do.
-    advice: Option<String>,
     /// Whether it has yet to go through Git.
     is_submitted: bool,
 }
@@ -99,11 +98,17 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
     );
     let directives = Directives::new(&api, &targets.place.cluster).await;
     let mut image = targets.image(&api, &namespace).await?;
-    let mut found = Found { items: targets.named(&api, &namespace).await?, unsearched: Vec::new() };
+    let mut found = Found::from(targets.named(&api, &namespace).await?);
     let mut search = None;
     if found.items.is_empty() {
-        let all = Search::of_workloads(&api, &namespace, targets.selector.as_ref());
-        found = find(search.insert(all.with_kinds(&args.kind).await?), image.as_ref()).await;
+        let all = Search::of_workloads(&api, &namespace, targets.selector.as_ref()).await?;
+        let all = search.insert(all);
+        if !args.kind.is_empty() {
+            all.narrow_to(&args.kind).await?;
+        } else if let Some(remark) = all.widen(Inquirer::hurried(&api, &namespace)).await {
+            say(&remark)?;
+        }
+        found = find(all, image.as_ref()).await;
     }
     if found.items.is_empty() {
         found.unsearched.iter().try_for_each(|line| say(line))?;
@@ -161,22 +166,24 @@ fn complete_digest(to: &str, objects: &[Object]) -> anyhow::Result<String> {
 }
 
 impl RollbackRun<'_> {
-    async fn all(&self, Found { items, unsearched }: Found<Object>) -> anyhow::Result<()> {
-        let (total, mut done, mut unfinished, mut submitted) = (items.len(), 0, 0, 0);
+    async fn all(&self, Found { items, unsearched, .. }: Found<Object>) -> anyhow::Result<()> {
+        let (total, mut done, mut submitted, mut written) = (items.len(), 0, 0, Vec::new());
         let mut results = stream::iter(items)
-            .map(async |object| (object.key().clone(), self.roll_back(object).await))
+            .map(async |object| {
+                ((object.resource().clone(), object.key().clone()), self.roll_back(object).await)
+            })
             .buffered(CONCURRENT_OBJECTS);
-        while let Some((key, (result, Done { summary, blocks, advice, is_submitted }))) =
+        while let Some(((resource, key), (result, Done { summary, blocks, is_submitted }))) =
             results.next().await
         {
+            if result.is_ok() && !is_submitted && !self.args.dry_run {
+                written.push((resource, key.clone()));
+            }
             let line = result
                 .inspect(|()| done += 1)
                 .map_or_else(|error| format!("failed: {error:#}"), |()| summary);
             submitted += usize::from(is_submitted);
-            unfinished += usize::from(advice.is_some());
-            for line in [Some(line), advice].into_iter().flatten() {
-                say(&printable(&format!("{key}: {line}"), usize::MAX))?;
-            }
+            say(&printable(&format!("{key}: {line}"), usize::MAX))?;
             for block in blocks {
                 undo_hint::say_undo(
                     &self.args.targets.place.cluster,
@@ -185,9 +192,10 @@ impl RollbackRun<'_> {
             }
         }
         unsearched.iter().try_for_each(|line| say(line))?;
+        let unfinished = outlook::report(self.api, &written).await?;
         let verb = if self.args.dry_run { "Would roll back" } else { "Rolled back" };
         let rest = if unfinished > 0 {
-            format!(", but {unfinished} may need pods deleted")
+            format!(", but {unfinished} will not recover without you")
         } else if submitted > 0 {
             format!(
                 ", but {submitted} must go through Git first; `tagwire explain` shows how far that is"
@@ -266,12 +274,15 @@ impl RollbackRun<'_> {
             return self.send(object, &write).await;
         }
         let mut write = Write::of(rollback.patch);
+        let cause = || format!("{} rolled back {} ({reason})", author.name, done.summary);
+        if let Some(cause) = change_cause::value(&outline, false, cause) {
+            write.annotate(&outline, change_cause::ANNOTATION, cause);
+        }
         write.annotate(&outline, history::ANNOTATION, rollback.remaining.into_annotation(&outline));
         self.send(object, &write).await?;
         if rollback.is_to_the_same_tag {
             done.summary.push_str("; that tag may have the same image by now, so check");
         }
-        done.advice = stuck_pods::advice(self.api, object, &rollback.left).await;
         Ok(())
     }
 

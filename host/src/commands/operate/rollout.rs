@@ -124,31 +124,34 @@ async fn abort(
     )
 }
 
+/// The rollouts in `namespace`, or all and the cluster's if that is empty.
+pub(super) async fn list(api: &Api, namespace: &str) -> anyhow::Result<Vec<Rollout>> {
+    let mut all = Vec::new();
+    for scope in ["any", ""].into_iter().filter(|scope| !scope.is_empty() || namespace.is_empty()) {
+        let resource = Resource::guess(Rollout::kind(scope));
+        let read =
+            |item: Box<RawValue>| Some(Rollout::of(&Outline::parse(&resource, item.get()).ok()?));
+        let rollouts = api.typed_as(&resource, namespace);
+        all.extend(
+            rollouts
+                .list_filter_map(ListParams::default(), read)
+                .await
+                .map_err(explain_missing_crds)?,
+        );
+    }
+    Ok(all)
+}
+
 impl Selection {
-    /// The rollouts in `namespace`, or all and the cluster's if that is empty. `name` is that of a
-    /// rollout or of a policy. With a rollout, those of its image in other shards are included.
+    /// `name` is that of a rollout or of a policy. With a rollout, those of its image in other shards
+    /// are included.
     async fn list(
         &self,
         api: &Api,
         namespace: &str,
         name: Option<&str>,
     ) -> anyhow::Result<Vec<Rollout>> {
-        let mut all = Vec::new();
-        for scope in
-            ["any", ""].into_iter().filter(|scope| !scope.is_empty() || namespace.is_empty())
-        {
-            let resource = Resource::guess(Rollout::kind(scope));
-            let read = |item: Box<RawValue>| {
-                Some(Rollout::of(&Outline::parse(&resource, item.get()).ok()?))
-            };
-            let rollouts = api.typed_as(&resource, namespace);
-            all.extend(
-                rollouts
-                    .list_filter_map(ListParams::default(), read)
-                    .await
-                    .map_err(explain_missing_crds)?,
-            );
-        }
+        let mut all = list(api, namespace).await?;
         let by_name = all.iter().find(|own| Some(&*own.key.name) == name).cloned();
         all.retain(|own| {
             let is_named = match &by_name {

@@ -1,6 +1,6 @@
 //! Finding objects among all kinds that tagwire may update.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc};
 
 use kube::core::params::ListParams;
 use serde_json::value::RawValue;
@@ -12,23 +12,9 @@ use tagwire_core::{
 };
 use tagwire_k8s::Api;
 
-use super::{inquire::ask_within, targets::resolve_kind};
-use crate::output::say;
+use super::{inquire::Inquirer, targets::resolve_kind};
+use crate::bundled;
 
-/// These kinds are searched unless `--kind` is given, so that a rollback needs neither a controller
-/// nor a plugin that compiles.
-const WORKLOADS: [(&str, &str); 7] = [
-    ("apps.openshift.io/v1", "DeploymentConfig"),
-    ("apps/v1", "DaemonSet"),
-    ("apps/v1", "Deployment"),
-    ("apps/v1", "ReplicaSet"),
-    ("apps/v1", "StatefulSet"),
-    ("batch/v1", "CronJob"),
-    ("v1", "ReplicationController"),
-];
-
-/// The timeout is short, because these commands are urgent and need no controller.
-pub(in crate::commands) const INQUIRY_TIMEOUT: Duration = Duration::from_secs(3);
 const PAGE_SIZE: u32 = 500;
 
 /// Where to look for objects.
@@ -44,61 +30,74 @@ pub(super) struct Found<T> {
     pub items: Vec<T>,
     /// Each kind that could not be listed, with the cause.
     pub unsearched: Vec<String>,
+    /// The first of those errors, if no kind at all could be listed.
+    pub failure: Option<ApiError>,
+}
+
+impl<T> From<Vec<T>> for Found<T> {
+    fn from(items: Vec<T>) -> Self {
+        Self { items, unsearched: Vec::new(), failure: None }
+    }
 }
 
 impl<'a> Search<'a> {
-    /// Among Kubernetes' and OpenShift's workloads.
-    pub(super) fn of_workloads(
+    /// Among the kinds that the bundled plugins update. This needs no controller.
+    pub(super) async fn of_workloads(
         api: &'a Api,
         namespace: &'a str,
         selector: Option<&Selector>,
-    ) -> Self {
-        let kinds = WORKLOADS.iter().flat_map(|(version, kind)| Kind::new(version, kind)).collect();
-        Self {
+    ) -> anyhow::Result<Self> {
+        let handled = bundled::plugins().await?.iter().flat_map(|own| &own.description.handles);
+        Ok(Self {
             api,
             namespace,
             selector: selector.map(ToString::to_string).unwrap_or_default(),
-            kinds,
-        }
+            kinds: handled.filter(|own| !own.read_only).map(|own| own.kind.clone()).collect(),
+        })
     }
 
-    /// Narrows it to the kinds that `words` name. With no words, it is widened to the kinds that the
-    /// running controller's plugins handle.
-    pub(super) async fn with_kinds(mut self, words: &[String]) -> anyhow::Result<Self> {
-        if words.is_empty() {
-            match ask_within(self.api, self.namespace, InquirySpec::default(), INQUIRY_TIMEOUT)
-                .await
-            {
-                Ok(answers) => {
-                    let plugins = answers.into_values().flat_map(|answer| answer.plugins);
-                    self.kinds.extend(plugins.flat_map(|plugin| plugin.kinds));
-                }
-                Err(error) => say(&format!(
-                    "Searching only Kubernetes' and OpenShift's workloads, since {error:#}"
-                ))?,
-            }
-            return Ok(self);
-        }
+    /// Narrows it to the kinds that `words` name.
+    pub(super) async fn narrow_to(&mut self, words: &[String]) -> anyhow::Result<()> {
         self.kinds.clear();
         for word in words {
             self.kinds.insert(resolve_kind(self.api, word).await?.kind.clone());
         }
-        Ok(self)
+        Ok(())
+    }
+
+    /// Adds the kinds that the running controller's plugins handle. If it cannot be asked, returns a
+    /// remark about that.
+    pub(super) async fn widen(&mut self, inquirer: Inquirer<'_>) -> Option<String> {
+        match inquirer.ask(InquirySpec::default()).await {
+            Ok(answers) => {
+                let plugins = answers.into_values().flat_map(|answer| answer.plugins);
+                self.kinds.extend(plugins.flat_map(|plugin| plugin.kinds));
+                None
+            }
+            Err(error) => Some(format!(
+                "Searching only the kinds that the bundled plugins update, since {error:#}"
+            )),
+        }
     }
 
     /// Collects what `keep` returns for each object. Controlled objects are skipped: a ReplicaSet
     /// inherits its Deployment's annotations, and is that Deployment's rollout history.
     pub(super) async fn run<T>(&self, keep: impl Fn(Object) -> Option<T>) -> Found<T> {
-        let mut found = Found { items: Vec::new(), unsearched: Vec::new() };
+        let (mut found, mut has_listed) = (Found::from(Vec::new()), false);
         for kind in &self.kinds {
             match async { self.list(&self.api.discover(kind).await?, &keep).await }.await {
-                Ok(items) => found.items.extend(items),
+                Ok(items) => {
+                    found.items.extend(items);
+                    has_listed = true;
+                }
                 Err(ApiError::NotServed(_)) => {}
                 Err(error) => {
                     found.unsearched.push(format!("{}: not searched: {error}", kind.name()));
+                    found.failure.get_or_insert(error);
                 }
             }
         }
+        found.failure.take_if(|_| has_listed);
         found
     }
 

@@ -5,7 +5,10 @@ use serde_json::{Value, json};
 use tagwire_cluster::wait_for;
 
 use super::{APPS, repository_with, start};
-use crate::support::{Repository, Tool, World, wait_for_all};
+use crate::{
+    e2e::notifications::Chat,
+    support::{Repository, Tool, World, wait_for_all},
+};
 
 /// The state and the title of each pull request, oldest first.
 fn requests(repository: &Repository) -> Result<Vec<String>> {
@@ -22,7 +25,9 @@ fn one_request_follows_the_images_and_a_person_can_decline_it_take_it_over_or_me
     let shop = &world.shop;
     repository.add_policy(shop, &json!({"writeBack": {"pullRequest": true}}))?;
     let _syncing = repository.keep_syncing(&world, Tool::Kustomize)?;
-    let host = start(&world, &repository, &[])?;
+    let chat = Chat::start();
+    let notify = chat.flag(&world, json!({"default": [{"endpoint": "json"}]}))?;
+    let host = start(&world, &repository, &[&notify])?;
     let offer = |image: &str, number: u32| {
         shop.move_tag("app:main", image)?;
         let url = repository.url().replace(".git", &format!("/pulls/{number}"));
@@ -37,6 +42,7 @@ fn one_request_follows_the_images_and_a_person_can_decline_it_take_it_over_or_me
 
     offer("app:1", 1)?;
     offer("app:2", 1)?;
+    chat.wait_for("PullRequestOpened", "/pulls/1 to be merged")?;
     let branch = head(1)?["ref"].as_str().unwrap().to_owned();
     let commits = || repository.pull(&branch).git(&["log", "--format=%s %h", "origin/main..HEAD"]);
     let pushed = commits();

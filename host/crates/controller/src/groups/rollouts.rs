@@ -8,12 +8,12 @@ use serde_json::json;
 use tagwire_core::{
     ApiError,
     object::{Key, ObjectKey},
-    policy::RolloutSettings,
+    policy::{Policy, RolloutSettings},
     rollout::{Fitness, Next, Phase, Rollout, RolloutSpec, RolloutStatus, Round, Standing},
 };
 use tagwire_engine::store::{Group, RolloutFollowers, SeriesState};
 
-use super::{GroupWorker, LOG, UNTIL_LISTED};
+use super::{GroupWorker, UNTIL_LISTED};
 
 /// An active rollout has timers of its own, such as for a place that is not used.
 const RECHECK: Duration = Duration::from_secs(2);
@@ -165,10 +165,12 @@ impl GroupWorker {
             return Ok(());
         }
         self.replace(&rollout.key, &rollout.version, ("status", json!(status))).await?;
-        let RolloutStatus { phase, wave, message, .. } = &status;
-        if (phase, wave) != (&rollout.status.phase, &rollout.status.wave) {
-            let (name, image) = (rollout.key.to_string(), &rollout.spec.image);
-            tracing::info!(target: LOG, rollout = name, image, ?phase, wave, detail = message, "a rollout has moved on");
+        if (status.phase, status.wave) != (rollout.status.phase, rollout.status.wave) {
+            let (kind, name) =
+                (Policy::kind(&rollout.key.namespace), rollout.spec.policy.as_str().into());
+            let key = ObjectKey { kind, namespace: rollout.key.namespace.clone(), name };
+            let policy = self.store().policy_with_count(&Arc::new(key)).map(|(policy, _)| policy);
+            self.journal.record_rollout(rollout, &status, policy.as_deref());
         }
         Ok(())
     }

@@ -1,13 +1,14 @@
 //! The last update in a history, which is what health is judged for.
 
 use jiff::{SignedDuration, Timestamp};
+use json_patch::jsonptr::PointerBuf;
 
 use super::{Entry, History};
 use crate::{
     health::UpdatedImage,
     image_field::{images_in, is_blank, is_or_mirrors, is_same_image},
     object::Outline,
-    plan::Replacement,
+    plan::{ImageUse, NewImage, Novelty, Replacement},
     text::printable,
 };
 
@@ -29,6 +30,37 @@ pub struct Change {
     pub is_rollback: bool,
     /// Whether the object was unhealthy before it.
     pub was_unhealthy: bool,
+    /// The plugin, the user or the field manager that made it.
+    pub actor: String,
+    /// Whether it came through Git.
+    pub is_from_git: bool,
+}
+
+impl Change {
+    /// Its container's name, or else its path.
+    pub fn place(&self) -> &str {
+        if self.field.container.is_empty() { &self.field.path } else { &self.field.container }
+    }
+
+    /// The change as a plan has it.
+    pub fn to_new_image(&self) -> NewImage {
+        let UpdatedImage { image, previous, path, container } = &self.field;
+        let field = Replacement::new(
+            PointerBuf::parse(path).unwrap_or_default(),
+            Some(container.as_str()).filter(|name| !name.is_empty()),
+            &previous.as_str().into(),
+            &image.as_str().into(),
+        );
+        NewImage {
+            used: ImageUse::new(image.clone(), None),
+            field: Some(field),
+            because: self.because.clone(),
+            operation: 0,
+            is_inferred: false,
+            novelty: if self.is_rollback { Novelty::Admitted } else { Novelty::New },
+            signer: None,
+        }
+    }
 }
 
 /// An image that an object has now.
@@ -109,7 +141,12 @@ impl History {
 
     /// Whether the last change is marked as failed.
     pub fn has_failed(&self) -> bool {
-        self.entries().next().is_some_and(|entry| !entry.failed.is_empty())
+        self.failure().is_some()
+    }
+
+    /// Why the last change has failed, if it is marked so.
+    pub fn failure(&self) -> Option<&str> {
+        self.entries().next().map(|entry| &*entry.failed).filter(|reason| !reason.is_empty())
     }
 
     /// Marks the last change as failed, so that a later controller still reports it.
@@ -149,5 +186,7 @@ fn change(entry: &Entry) -> Option<Change> {
         because: entry.why.clone(),
         is_rollback: entry.rollback,
         was_unhealthy: entry.was_unhealthy,
+        actor: entry.by.clone(),
+        is_from_git: entry.git,
     })
 }

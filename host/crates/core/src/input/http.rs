@@ -23,6 +23,22 @@ pub enum Confidential {
     Variable(String),
 }
 
+impl Confidential {
+    /// The URL that the keys `url`, `urlFile` and `urlEnv` of an endpoint give.
+    pub fn url(
+        inline: Option<String>,
+        file: Option<PathBuf>,
+        variable: Option<String>,
+    ) -> Result<Self, &'static str> {
+        match (inline, file, variable) {
+            (Some(url), None, None) => Ok(Self::Inline(url)),
+            (None, Some(file), None) => Ok(Self::File(file)),
+            (None, None, Some(variable)) => Ok(Self::Variable(variable)),
+            _ => Err("an endpoint needs just one of `url`, `urlFile` and `urlEnv`"),
+        }
+    }
+}
+
 /// An endpoint that a plugin may read.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct HttpEndpoint {

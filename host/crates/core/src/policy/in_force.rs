@@ -70,6 +70,15 @@ impl Policies {
         &self.defaults
     }
 
+    /// The policy that gives the default `key`.
+    pub fn origin_of(&self, key: &str) -> Option<&Policy> {
+        let value = self.defaults.get(key)?;
+        let gives_it = |policy: &&Arc<Policy>| {
+            self.defaults_of(policy).iter().any(|(own, given)| own == key && given == value)
+        };
+        self.matching().filter(gives_it).min_by_key(|own| own.is_cluster_wide()).map(|own| &**own)
+    }
+
     /// The images that the object has, if any policy selects it.
     pub fn images(&self) -> impl Iterator<Item = &str> + Clone {
         self.images.iter().map(|own| &*own.image)
@@ -96,6 +105,13 @@ impl Policies {
     /// The policy that has `image` committed to Git, if any does.
     pub fn write_back_of<'a>(&'a self, image: &'a str) -> Option<(&'a Policy, &'a WriteBack)> {
         self.with_a_write_back(image).next()
+    }
+
+    /// Whether a change to `image` is to set the change cause, if a policy says. Within a rank, a
+    /// yes beats a no.
+    pub fn wants_change_cause(&self, image: &str) -> Option<bool> {
+        let said = |own: &Arc<Policy>| Some((!own.is_cluster_wide(), own.spec.change_cause?));
+        self.covering(image).filter_map(said).max().map(|(_, is_wanted)| is_wanted)
     }
 
     /// Whose attestations of `image` a plugin is shown. Those of the cluster's policies come alone,

@@ -9,7 +9,9 @@ use kube_derive::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{LabelSelector, Labels, PolicyStatus, RepositoryPattern, Span, Wave, WriteBack};
+use super::{
+    LabelSelector, Labels, PolicyStatus, RepositoryPattern, Span, Subscription, Wave, WriteBack,
+};
 use crate::{
     schema::keep_unknown_fields,
     signature::{SignerSpec, Signers},
@@ -78,6 +80,15 @@ pub struct PolicySpec {
     /// The namespaces whose policies may name this one in `healthyIn`, or `*` for all.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub share_health_with: Vec<String>,
+    /// Who is told about the objects, in place of the operator's default. Those of all matching
+    /// policies add up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Vec<Subscription>")]
+    pub notify: Option<Vec<Subscription>>,
+    /// Whether updates set the annotation `kubernetes.io/change-cause`. The default is the operator's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "bool")]
+    pub change_cause: Option<bool>,
 }
 
 /// Which objects a policy is for, and what it asks of their updates. Every key is optional.
@@ -193,7 +204,7 @@ pub struct RolloutSettings {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "OnFailure")]
     pub on_failure: Option<OnFailure>,
-    /// Whether pods that keep a rollback stuck are deleted, as those of a StatefulSet can.
+    /// Whether pods that keep a rollback stuck are deleted, if the plugin that judges health names any.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub replace_stuck_pods: bool,
 }

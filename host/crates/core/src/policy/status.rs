@@ -41,8 +41,15 @@ pub struct Condition {
 }
 
 impl Policy {
-    /// Its status, given that it matches `count` objects of `shard`.
-    pub fn status_with(&self, shard: &str, count: usize, now: Timestamp) -> PolicyStatus {
+    /// Its status, given that it matches `count` objects of `shard`. `unusable` says why an endpoint in
+    /// its `notify` will get nothing, if one will.
+    pub fn status_with(
+        &self,
+        shard: &str,
+        count: usize,
+        unusable: Option<String>,
+        now: Timestamp,
+    ) -> PolicyStatus {
         let (old, observed_generation) = (&self.status, self.version.1);
         let mut shards = old.shards.clone();
         // A shard that no longer exists is thus dropped at the next change of the spec.
@@ -54,6 +61,7 @@ impl Policy {
             Some(error) => {
                 ("False", "Invalid", format!("{error}; the objects that it may match are held"))
             }
+            None if let Some(cause) = unusable => ("True", "UnknownEndpoint", cause),
             None if matched == 0 => {
                 ("True", "NothingMatched", "it matches no object that a plugin follows".into())
             }

@@ -136,12 +136,12 @@ fn two_of_one_rank_must_agree_unless_a_higher_rank_decides() {
 #[test]
 fn each_shard_adds_its_count_to_the_status() {
     let (mut own, now) = (Policy::clone(&policy("a", &json!({}))), jiff::Timestamp::UNIX_EPOCH);
-    own.status = own.status_with("east", 2, now);
-    own.status = own.status_with("west", 3, now);
+    own.status = own.status_with("east", 2, None, now);
+    own.status = own.status_with("west", 3, None, now);
     assert_eq!(
         (own.status.matched, &own.status),
-        (5, &own.status_with("east", 2, jiff::Timestamp::MAX))
+        (5, &own.status_with("east", 2, None, jiff::Timestamp::MAX))
     );
     own.version.1 += 1;
-    assert_eq!(own.status_with("west", 3, now).matched, 3);
+    assert_eq!(own.status_with("west", 3, None, now).matched, 3);
 }

@@ -17,12 +17,21 @@ pub(super) struct Approval;
 
 #[async_trait]
 impl Check for Approval {
-    async fn check(&self, proposal: &Proposal<'_>) -> Result<Verdict, Interruption> {
+    fn name(&self) -> &'static str {
+        "approval"
+    }
+
+    fn concerns(&self, proposal: &Proposal<'_>, new: &NewImage) -> bool {
         // A misspelt value must not switch the check off.
         let value = proposal.outline.annotation(annotations::APPROVAL).trim().to_ascii_lowercase();
-        let is_for_all = proposal.diff.needs_approval || !["", "none"].contains(&value.as_str());
-        let needs_one = |new: &&NewImage| is_for_all || proposal.requires(new, |own| own.approval);
-        if !is_for_all && !proposal.new_images().any(|new| needs_one(&new)) {
+        proposal.diff.needs_approval
+            || !["", "none"].contains(&value.as_str())
+            || proposal.requires(new, |own| own.approval)
+    }
+
+    async fn check(&self, proposal: &Proposal<'_>) -> Result<Verdict, Interruption> {
+        let needs_one = |new: &&NewImage| self.concerns(proposal, new);
+        if !proposal.new_images().any(|new| needs_one(&new)) {
             return Ok(Verdict::Allow);
         }
         let reconcile = proposal.reconcile;

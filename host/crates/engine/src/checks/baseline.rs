@@ -25,6 +25,10 @@ pub(super) struct Baseline;
 
 #[async_trait]
 impl Check for Baseline {
+    fn name(&self) -> &'static str {
+        "health before the update"
+    }
+
     async fn check(&self, proposal: &Proposal<'_>) -> Result<Verdict, Interruption> {
         let (reconcile, object) = (proposal.reconcile, proposal.object);
         if proposal.is_for_another_object() || !proposal.new_images().any(|new| new.field.is_some())

@@ -1,7 +1,7 @@
 //! `tagwire block` and rollbacks keep objects from moving to an image.
 
 use async_trait::async_trait;
-use tagwire_core::{directive::Action, event::Event, input::ObjectionKind};
+use tagwire_core::{directive::Action, event::Event, input::ObjectionKind, plan::NewImage};
 
 use super::{Check, Interruption, Proposal, Verdict, directives};
 
@@ -9,6 +9,14 @@ pub(super) struct Block;
 
 #[async_trait]
 impl Check for Block {
+    fn name(&self) -> &'static str {
+        "blocks"
+    }
+
+    fn concerns(&self, _: &Proposal<'_>, _: &NewImage) -> bool {
+        true
+    }
+
     async fn check(&self, proposal: &Proposal<'_>) -> Result<Verdict, Interruption> {
         let blocks =
             directives::matching(proposal.reconcile, &proposal.outline, Action::Block).await?;
@@ -16,7 +24,8 @@ impl Check for Block {
             let Some(block) = blocks.iter().find(|block| block.spec.lists(image)) else { continue };
             let event =
                 Event::normal("Blocked", &format!("{image} is blocked by {}", block.describe()));
-            let event = event.with_remedy("push another image, or run `tagwire unblock`");
+            let event =
+                event.with_remedy(&format!("push another image, or run `{}`", block.removal()));
             return Ok(Verdict::object(image, ObjectionKind::Refused, event));
         }
         Ok(Verdict::Allow)

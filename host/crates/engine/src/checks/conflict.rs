@@ -19,6 +19,10 @@ pub(super) struct Conflict;
 
 #[async_trait]
 impl Check for Conflict {
+    fn name(&self) -> &'static str {
+        "other plugins"
+    }
+
     async fn check(&self, proposal: &Proposal<'_>) -> Result<Verdict, Interruption> {
         let Proposal { diff, .. } = proposal;
         if !diff.changes_anything() || diff.claims.is_empty() || proposal.is_from_a_gate() {

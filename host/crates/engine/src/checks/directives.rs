@@ -18,6 +18,10 @@ pub(super) struct DirectivesAreReadable;
 
 #[async_trait]
 impl Check for DirectivesAreReadable {
+    fn name(&self) -> &'static str {
+        "directives"
+    }
+
     async fn check(&self, proposal: &Proposal<'_>) -> Result<Verdict, Interruption> {
         let directives = match proposal.reconcile.directives().await? {
             Ok(directives) => directives,
@@ -54,6 +58,11 @@ impl Matching<'_> {
             until.map(|until| format!(", until {until}")),
         ];
         parts.into_iter().flatten().collect()
+    }
+
+    /// The command that removes it.
+    pub(super) fn removal(&self) -> String {
+        self.spec.removal(&self.key.namespace, &self.key.name)
     }
 }
 

@@ -15,6 +15,10 @@ pub(super) struct Drift;
 
 #[async_trait]
 impl Check for Drift {
+    fn name(&self) -> &'static str {
+        "drift"
+    }
+
     async fn check(&self, proposal: &Proposal<'_>) -> Result<Verdict, Interruption> {
         let corrections = proposal.diff.uses.iter().filter(|new| new.novelty != Novelty::New);
         let fields = corrections.filter_map(|new| Some((new, new.field.as_ref()?)));

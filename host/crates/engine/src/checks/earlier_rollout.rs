@@ -11,6 +11,10 @@ pub(super) struct EarlierRollout;
 
 #[async_trait]
 impl Check for EarlierRollout {
+    fn name(&self) -> &'static str {
+        "earlier rollouts"
+    }
+
     async fn check(&self, proposal: &Proposal<'_>) -> Result<Verdict, Interruption> {
         let reconcile = proposal.reconcile;
         for (new, policy, _) in proposal.rolled_out() {

@@ -17,6 +17,10 @@ pub(super) struct Flapping;
 
 #[async_trait]
 impl Check for Flapping {
+    fn name(&self) -> &'static str {
+        "flapping"
+    }
+
     async fn check(&self, proposal: &Proposal<'_>) -> Result<Verdict, Interruption> {
         let Proposal { reconcile, history, .. } = proposal;
         // An ImageStream has one value, so each of its moves is somebody's decision.

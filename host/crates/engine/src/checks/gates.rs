@@ -24,6 +24,14 @@ pub(super) struct Gates;
 
 #[async_trait]
 impl Check for Gates {
+    fn name(&self) -> &'static str {
+        "gates"
+    }
+
+    fn concerns(&self, proposal: &Proposal<'_>, _: &NewImage) -> bool {
+        proposal.reconcile.inputs.gates().live.iter().any(|gate| gate.gates(&proposal.outline))
+    }
+
     async fn check(&self, proposal: &Proposal<'_>) -> Result<Verdict, Interruption> {
         let images = images_to_judge(proposal);
         if images.is_empty() {

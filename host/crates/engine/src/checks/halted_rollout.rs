@@ -13,6 +13,10 @@ pub(super) struct HaltedRollout;
 
 #[async_trait]
 impl Check for HaltedRollout {
+    fn name(&self) -> &'static str {
+        "failed rollouts"
+    }
+
     async fn check(&self, proposal: &Proposal<'_>) -> Result<Verdict, Interruption> {
         for image in proposal.images() {
             for policy in proposal.policies.covering(image) {

@@ -9,6 +9,14 @@ pub(super) struct Hold;
 
 #[async_trait]
 impl Check for Hold {
+    fn name(&self) -> &'static str {
+        "holds"
+    }
+
+    fn concerns(&self, _: &Proposal<'_>, _: &NewImage) -> bool {
+        true
+    }
+
     async fn check(&self, proposal: &Proposal<'_>) -> Result<Verdict, Interruption> {
         // A hold that names images is for the objects that have one of them, or would get one.
         let diff = proposal.diff;
@@ -21,9 +29,7 @@ impl Check for Hold {
         {
             if hold.spec.images.is_empty() || images.iter().any(|image| hold.spec.lists(image)) {
                 let event = Event::normal("Held", &format!("it is held by {}", hold.describe()));
-                return Ok(Verdict::wait(
-                    event.with_remedy("`tagwire resume` with the hold's arguments lifts that"),
-                ));
+                return Ok(Verdict::wait(event.with_remedy(&format!("run `{}`", hold.removal()))));
             }
         }
         Ok(Verdict::Allow)

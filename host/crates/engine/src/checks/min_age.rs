@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tagwire_core::{event::Event, input::ObjectionKind, record::RecordedImage};
+use tagwire_core::{event::Event, input::ObjectionKind, plan::NewImage, record::RecordedImage};
 
 use super::{Check, Interruption, Proposal, Verdict};
 use crate::reconcile::EarlierImage;
@@ -12,6 +12,14 @@ pub(super) struct MinAge;
 
 #[async_trait]
 impl Check for MinAge {
+    fn name(&self) -> &'static str {
+        "minimum age"
+    }
+
+    fn concerns(&self, proposal: &Proposal<'_>, new: &NewImage) -> bool {
+        proposal.requires(new, |own| own.min_age.is_some())
+    }
+
     async fn check(&self, proposal: &Proposal<'_>) -> Result<Verdict, Interruption> {
         let (reconcile, now) = (proposal.reconcile, proposal.reconcile.now());
         for new in proposal.new_images() {

@@ -10,6 +10,10 @@ pub(super) struct MisplacedApproval;
 
 #[async_trait]
 impl Check for MisplacedApproval {
+    fn name(&self) -> &'static str {
+        "annotations"
+    }
+
     async fn check(&self, proposal: &Proposal<'_>) -> Result<Verdict, Interruption> {
         if proposal.new_images().next().is_none() {
             return Ok(Verdict::Allow);

@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tagwire_core::{
-    ApiError,
+    ApiError, change_cause,
     directive::{Action, DirectiveSpec},
-    event::{Event, Regarding},
+    event::{Event, Regarding, Severity},
     history::{self, History},
     object::{Object, ObjectKey, Resource},
     plan::{Diff, ImageChange, MAX_NEW_IMAGES, NewImage, Operation, Options, Request, ValueChange},
 };
 use tagwire_plugin::{Plugin, ReactError};
 
-use crate::{Failure, Reconcile};
+use crate::{Failure, Reconcile, apply, journal::IMAGE_UPDATED};
 
 /// The object that one request of a plan is for.
 pub(super) struct OtherObject {
@@ -104,14 +104,17 @@ impl OtherObject {
         }
         let mut history = History::of(&outline);
         history.record(&self.diff.uses, &reconcile.author(plugin.name()));
-        let annotations = json!({history::ANNOTATION: history.into_annotation(&outline)});
+        let mut annotations = json!({history::ANNOTATION: history.into_annotation(&outline)});
+        if let Some(cause) = apply::change_cause(reconcile, &outline, &self.diff.uses, "set") {
+            annotations[change_cause::ANNOTATION] = cause.into();
+        }
         json_patch::merge(patch, &json!({"metadata": {"annotations": annotations}}));
 
         let changes: Vec<_> = changes.iter().map(|change| change.describe("to")).collect();
         let (key, uid) = (self.object.key(), self.object.uid().to_owned());
         plan.operations.push(Operation::Event(Event {
             regarding: Some(Regarding { kind: key.kind.clone(), name: key.name.to_string(), uid }),
-            ..Event::normal("ImageUpdated", &format!("Set {}", changes.join(", ")))
+            ..Event::new(Severity::Normal, IMAGE_UPDATED, &format!("Set {}", changes.join(", ")))
         }));
     }
 }

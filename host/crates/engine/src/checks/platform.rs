@@ -36,20 +36,23 @@ enum Running<'a> {
 
 #[async_trait]
 impl Check for Platform {
+    fn name(&self) -> &'static str {
+        "platform"
+    }
+
+    fn concerns(&self, proposal: &Proposal<'_>, new: &NewImage) -> bool {
+        !is_off(proposal) && source_of(proposal, new).is_some()
+    }
+
     async fn check(&self, proposal: &Proposal<'_>) -> Result<Verdict, Interruption> {
         let reconcile = proposal.reconcile;
-        // A misspelt value must not switch the check off.
-        let is_off =
-            proposal.outline.annotation(PLATFORM_CHECK).trim().eq_ignore_ascii_case("false");
-        if is_off || reconcile.engine.settings.skip_platform_check {
+        if is_off(proposal) {
             return Ok(Verdict::Allow);
         }
-        let from_a_registry =
-            proposal.new_images().filter(|new| !new.is_inferred).filter_map(|new| {
-                let image: Reference = new.used.image.parse().ok()?;
-                let options = reconcile.inputs.options_for(&(&image).into())?;
-                Some((new, find(proposal, &image, &options), options))
-            });
+        let from_a_registry = proposal.new_images().filter_map(|new| {
+            let (image, options) = source_of(proposal, new)?;
+            Some((new, find(proposal, &image, &options), options))
+        });
         let from_a_registry: Vec<_> = from_a_registry.collect();
         reconcile.wait_for_sources()?;
 
@@ -60,6 +63,19 @@ impl Check for Platform {
         }
         Ok(Verdict::Allow)
     }
+}
+
+fn is_off(proposal: &Proposal<'_>) -> bool {
+    // A misspelt value must not switch the check off.
+    proposal.outline.annotation(PLATFORM_CHECK).trim().eq_ignore_ascii_case("false")
+        || proposal.reconcile.engine.settings.skip_platform_check
+}
+
+/// The image, and how the plugin has read its repository, if it has.
+fn source_of(proposal: &Proposal<'_>, new: &NewImage) -> Option<(Reference, RegistryOptions)> {
+    let image: Reference = new.used.image.parse().ok().filter(|_| !new.is_inferred)?;
+    let options = proposal.reconcile.inputs.options_for(&(&image).into())?;
+    Some((image, options))
 }
 
 async fn judge(

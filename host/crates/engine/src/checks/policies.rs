@@ -8,6 +8,10 @@ pub(super) struct PoliciesAreUnderstood;
 
 #[async_trait]
 impl Check for PoliciesAreUnderstood {
+    fn name(&self) -> &'static str {
+        "policies"
+    }
+
     async fn check(&self, proposal: &Proposal<'_>) -> Result<Verdict, Interruption> {
         let problems = proposal.policies.problems(proposal.images());
         Ok(if problems.is_empty() { Verdict::Allow } else { Verdict::Wait(problems) })

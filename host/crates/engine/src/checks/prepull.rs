@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tagwire_core::event::Event;
+use tagwire_core::{event::Event, plan::NewImage};
 
 use super::{Check, Interruption, Proposal, Verdict};
 use crate::{annotations::PREPULL, environment::PullProgress};
@@ -21,13 +21,18 @@ pub(super) struct Prepull;
 
 #[async_trait]
 impl Check for Prepull {
+    fn name(&self) -> &'static str {
+        "pre-pulling"
+    }
+
+    fn concerns(&self, proposal: &Proposal<'_>, new: &NewImage) -> bool {
+        !new.is_inferred && (wants_prepull(proposal) || proposal.requires(new, |own| own.prepull))
+    }
+
     async fn check(&self, proposal: &Proposal<'_>) -> Result<Verdict, Interruption> {
         let Proposal { reconcile, diff, .. } = proposal;
         let mut images: Vec<_> = diff.pulls.iter().collect();
-        let new_images = proposal.new_images().filter(|new| !new.is_inferred);
-        let is_for_all = new_images.clone().next().is_some() && wants_prepull(proposal);
-        let wanted =
-            new_images.filter(|new| is_for_all || proposal.requires(new, |own| own.prepull));
+        let wanted = proposal.new_images().filter(|new| self.concerns(proposal, new));
         images.extend(wanted.map(|new| &new.used));
         if images.is_empty() || reconcile.engine.settings.dry_run {
             for used in images {

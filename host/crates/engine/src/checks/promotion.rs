@@ -18,6 +18,14 @@ pub(super) struct Promotion;
 
 #[async_trait]
 impl Check for Promotion {
+    fn name(&self) -> &'static str {
+        "promotion"
+    }
+
+    fn concerns(&self, proposal: &Proposal<'_>, new: &NewImage) -> bool {
+        proposal.requires(new, |own| own.healthy_in.is_some())
+    }
+
     async fn check(&self, proposal: &Proposal<'_>) -> Result<Verdict, Interruption> {
         for new in proposal.new_images() {
             for policy in proposal.policies.covering(&new.used.image) {

@@ -20,6 +20,14 @@ pub(super) struct Signature;
 
 #[async_trait]
 impl Check for Signature {
+    fn name(&self) -> &'static str {
+        "signature"
+    }
+
+    fn concerns(&self, proposal: &Proposal<'_>, new: &NewImage) -> bool {
+        proposal.requires(new, |own| own.signed_by.is_some())
+    }
+
     async fn check(&self, proposal: &Proposal<'_>) -> Result<Verdict, Interruption> {
         let (reconcile, mut asked) = (proposal.reconcile, Vec::new());
         for new in proposal.new_images() {

@@ -11,6 +11,10 @@ pub(super) struct Undo;
 
 #[async_trait]
 impl Check for Undo {
+    fn name(&self) -> &'static str {
+        "undo"
+    }
+
     async fn check(&self, proposal: &Proposal<'_>) -> Result<Verdict, Interruption> {
         let left = Undone::of(&proposal.outline).left;
         let refused = proposal.images().find(|image| left.iter().any(|own| own == image));

@@ -10,6 +10,10 @@ pub(super) struct WatchesAreCurrent;
 
 #[async_trait]
 impl Check for WatchesAreCurrent {
+    fn name(&self) -> &'static str {
+        "watches"
+    }
+
     async fn check(&self, proposal: &Proposal<'_>) -> Result<Verdict, Interruption> {
         let reconcile = proposal.reconcile;
         if let Some(error) = reconcile.inputs.watch_error() {

@@ -17,6 +17,14 @@ pub(super) struct Waves;
 
 #[async_trait]
 impl Check for Waves {
+    fn name(&self) -> &'static str {
+        "waves"
+    }
+
+    fn concerns(&self, proposal: &Proposal<'_>, new: &NewImage) -> bool {
+        proposal.rolled_out().any(|(own, ..)| own.used.image == new.used.image)
+    }
+
     async fn check(&self, proposal: &Proposal<'_>) -> Result<Verdict, Interruption> {
         // Every image asks for its place, so that the rollouts of two choose the same first wave.
         let objections: Vec<_> = proposal

@@ -4,6 +4,7 @@
 use async_trait::async_trait;
 use tagwire_core::{
     event::Event,
+    plan::NewImage,
     submission::{Submission, Submissions},
 };
 
@@ -14,6 +15,14 @@ pub(super) struct WriteBack;
 
 #[async_trait]
 impl Check for WriteBack {
+    fn name(&self) -> &'static str {
+        "Git"
+    }
+
+    fn concerns(&self, proposal: &Proposal<'_>, new: &NewImage) -> bool {
+        proposal.policies.write_back_of(&new.used.image).is_some()
+    }
+
     async fn check(&self, proposal: &Proposal<'_>) -> Result<Verdict, Interruption> {
         let (reconcile, mut wanted) = (proposal.reconcile, Vec::new());
         for new in proposal.diff.uses.iter().filter(|_| proposal.exists) {

@@ -141,7 +141,6 @@ impl Engine {
         );
         let listed =
             self.cluster.newest(&resource, &within.namespace, &selector, MAX_LISTED).await?;
-        let items: Vec<_> = listed.iter().map(Object::json).collect();
-        Ok(Reading::Present(format!(r#"{{"items":[{}]}}"#, items.join(",")).into()))
+        Ok(Reading::list(&listed))
     }
 }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use tagwire_core::{
     event::Event,
     health::{Health, Observation, Question, Timing, UpdatedImage, Verdict},
-    history::History,
+    history::{Change, History},
     object::{Key, Object},
     plan::Diff,
     policy::Policies,
@@ -16,7 +16,8 @@ use tracing::Instrument;
 
 use super::{Opinion, unjudged};
 use crate::{
-    Engine, Reconcile, Workers, annotations, apply, checks,
+    Engine, Leadership, Reconcile, Workers, annotations, apply, checks,
+    failed_updates::AUTHOR,
     journal::{Effect, Transition},
     store::{Tracker, Watched},
 };
@@ -51,13 +52,16 @@ impl Workers {
         while let Some(job) = queue.next().await {
             let workers = Arc::clone(&self);
             let span = tracing::error_span!(target: LOG, "health", object = job.key.to_string());
-            tokio::spawn(async move { workers.engine.judge_update(&job).await }.instrument(span));
+            tokio::spawn(
+                async move { workers.engine.judge_update(&job, &workers.leadership).await }
+                    .instrument(span),
+            );
         }
     }
 }
 
 impl Engine {
-    pub(crate) async fn judge_update(&self, job: &Job<Key>) {
+    pub(crate) async fn judge_update(&self, job: &Job<Key>, leadership: &Leadership) {
         let Some(watched) = self.store.watched(&job.key) else { return };
         let Ok(outline) = watched.object.outline() else { return };
         let (policies, mut tracker) = (watched.policies.resolve(&outline), watched.tracker.clone());
@@ -98,10 +102,13 @@ impl Engine {
             if is_unknown { tracker.unknown_streak.saturating_add(1) } else { 0 };
         tracker.observation.add(verdict, demands.timing, now);
 
-        let (effect, next) = (
-            news(&watched.tracker, &tracker),
-            self.next_call(&watched, &tracker, &demands, &opinion),
-        );
+        // An earlier leader has told of the updates that it made.
+        let is_own = tracker.resumed.is_none() && leadership.has_led_since(tracker.update.at);
+        let mut effects = Vec::from_iter(rollback_by_hand(&tracker).filter(|_| is_own));
+        effects.extend(news(&watched.tracker, &tracker, is_own));
+        tracker.has_been_judged = true;
+        let images: Vec<_> = tracker.update.changes.iter().map(Change::to_new_image).collect();
+        let next = self.next_call(&watched, &tracker, &demands, &opinion);
         self.store.keep_health_reads(&job.key, &opinion.reads.triggers);
         let is_finished = is_finished(&tracker);
         if !self.store.set_tracker(&job.key, tracker, is_finished) {
@@ -113,17 +120,12 @@ impl Engine {
                 delay,
             );
         }
-        if let Some((effect, actor)) =
-            effect.zip(judge.or_else(|| self.store.plugin(&watched.follower)))
-        {
-            let object = Arc::new(watched.object);
-            self.journal.record(Transition {
-                object,
-                actor,
-                time: self.now(),
-                images: Vec::new(),
-                effect,
-            });
+        let Some(actor) = judge.or_else(|| self.store.plugin(&watched.follower)) else { return };
+        let (object, policies) = (Arc::new(watched.object), Arc::new(policies));
+        for effect in effects {
+            let (object, actor, policies) = (object.clone(), actor.clone(), policies.clone());
+            let (time, images) = (self.now(), images.clone());
+            self.journal.record(Transition { object, actor, policies, time, images, effect });
         }
     }
 
@@ -253,8 +255,16 @@ fn demands(
     }
 }
 
+/// A person's rollback shows only in the history. The host records its own as it makes them, and those
+/// through Git as they arrive.
+fn rollback_by_hand(tracker: &Tracker) -> Option<Effect> {
+    let change = tracker.update.changes.first().filter(|_| !tracker.has_been_judged)?;
+    (change.is_rollback && !change.is_from_git && change.actor != AUTHOR)
+        .then(|| Effect::RolledBackBy(change.actor.clone()))
+}
+
 /// What the object's owner is to be told about the step from `old` to `new`.
-fn news(old: &Tracker, new: &Tracker) -> Option<Effect> {
+fn news(old: &Tracker, new: &Tracker, is_own: bool) -> Option<Effect> {
     let (update, reason) = (&new.update, new.observation.reason());
     let images: Vec<_> = update.changes.iter().map(|own| &*own.field.image).collect();
     let what = format!(
@@ -268,7 +278,8 @@ fn news(old: &Tracker, new: &Tracker) -> Option<Effect> {
             "RolloutRecovered",
             &format!("{what} is healthy after all"),
         ))),
-        (Health::Failed, _) => None,
+        (Health::Failed, _) | (Health::Healthy, Health::Healthy) => None,
+        (_, Health::Healthy) => is_own.then_some(Effect::Healthy),
         (_, Health::Failed) => {
             let is_excused = update.changes.iter().all(|own| own.was_unhealthy);
             let excuse = if is_excused { ", on an object that was unhealthy before" } else { "" };

@@ -11,8 +11,9 @@ use tagwire_core::{
     event::Event,
     history::History,
     input::{Query, Reading, SourceKey, Trigger},
+    inquiry::FollowedPlace,
     object::{Key, Object},
-    plan::Claim,
+    plan::{Claim, Diff},
     policy::PolicyScope,
     queue::{Priority, Queue, Waker},
     text::printable,
@@ -253,9 +254,13 @@ impl Follower {
         self.with_followers(|followers| followers.set_conditions(object, Phase::React, conditions))
     }
 
-    /// Stores the plugin's claims on the object's fields.
-    pub(crate) fn set_claims(&self, claims: &[Claim]) {
-        self.with_followers(|followers| followers.set_claims(&self.key, claims));
+    /// Stores the claims of the plugin's plan, and the places that it sets.
+    pub(crate) fn set_plan(&self, diff: &Diff) {
+        let places = FollowedPlace::of(diff);
+        self.with_followers(|followers| {
+            followers.set_claims(&self.key, &diff.claims);
+            followers.set_places(&self.key, places);
+        });
     }
 
     /// Compares `claims` with those of the other plugins. If `prioritize` is set, the object is

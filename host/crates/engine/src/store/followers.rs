@@ -7,8 +7,10 @@ use std::{
 };
 
 use tagwire_core::{
+    WeakMap,
     event::Event,
     input::Trigger,
+    inquiry::FollowedPlace,
     object::{Key, Kind, Object, Packed, Packer},
     plan::Claim,
     selector::Selector,
@@ -59,6 +61,8 @@ pub(super) struct ObjectView<'a> {
     pub has_reacted: bool,
     /// The triggers that requeue it.
     pub triggers: &'a [Arc<Trigger>],
+    /// The places whose images the plugin sets, as far as they are known.
+    pub places: &'a [FollowedPlace],
     record: &'a Record,
 }
 
@@ -98,6 +102,8 @@ struct Record {
     last_in_place: Box<[u64]>,
     /// `None` until `react` first returns a plan.
     claims: Option<Box<[Claim]>>,
+    /// From the last plan that set an image.
+    places: Option<Arc<Vec<FollowedPlace>>>,
 }
 
 impl Record {
@@ -112,12 +118,14 @@ impl Record {
 }
 
 /// One plugin's objects, and its part of the trigger index.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(super) struct Followers {
     /// Boxed, since up to half of a hash table's slots are empty.
     records: HashMap<Key, Box<Record>>,
     index: TriggerIndex,
     packer: Packer,
+    /// Most followers have the same places and rules as many others.
+    places: WeakMap<Vec<FollowedPlace>, Vec<FollowedPlace>>,
     hasher: RandomState,
 }
 
@@ -266,13 +274,22 @@ impl Followers {
 
     /// Every object on record, including those whose only trigger is invalid.
     pub(super) fn views(&self) -> impl Iterator<Item = ObjectView<'_>> {
-        self.records.iter().map(|(key, record)| ObjectView {
+        self.records.iter().map(|(key, record)| self.view_of(key, record))
+    }
+
+    pub(super) fn view(&self, key: &Key) -> Option<ObjectView<'_>> {
+        self.records.get_key_value(key).map(|(key, record)| self.view_of(key, record))
+    }
+
+    fn view_of<'a>(&'a self, key: &'a Key, record: &'a Record) -> ObjectView<'a> {
+        ObjectView {
             key,
             last_result: record.last_result.as_deref(),
             has_reacted: record.claims.is_some(),
             record,
             triggers: self.index.triggers_of(key),
-        })
+            places: record.places.as_deref().map_or(&[], Vec::as_slice),
+        }
     }
 
     /// How many reconciles in a row have ended by starting a new source.
@@ -301,6 +318,14 @@ impl Followers {
     pub(super) fn set_claims(&mut self, key: &Key, claims: &[Claim]) {
         if let Some(record) = self.records.get_mut(key) {
             record.claims = Some(claims.into());
+        }
+    }
+
+    /// A plan with no image, as during an outage of the registry, leaves the earlier places.
+    pub(super) fn set_places(&mut self, key: &Key, places: Vec<FollowedPlace>) {
+        let Some(record) = self.records.get_mut(key) else { return };
+        if !places.is_empty() && record.places.as_deref() != Some(&places) {
+            record.places = Some(self.places.get(places.clone(), || places));
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use tagwire_core::event::Event;
+use tagwire_core::{event::Event, inquiry::Candidate};
 
 use crate::Outcome;
 
@@ -15,6 +15,8 @@ pub(crate) struct LastResult {
     pub since: SystemTime,
     /// The new images that it wanted.
     pub proposed: Vec<String>,
+    /// The images that a check has stopped.
+    pub candidates: Vec<Candidate>,
     /// The Warnings about calls and steps that failed.
     pub failures: Vec<Event>,
 }

@@ -40,6 +40,8 @@ pub(crate) struct Tracker {
     pub resumed: Option<Timestamp>,
     /// How many times in a row it could not be judged.
     pub unknown_streak: u32,
+    /// Whether any verdict on it has been stored, even one that has been forgotten since.
+    pub has_been_judged: bool,
     /// Whether the history has it as failed.
     has_failed: bool,
     /// Tells it from an earlier tracker of the same object.
@@ -216,6 +218,7 @@ impl Updates {
             soak: Timing::DEFAULT_SOAK,
             resumed,
             unknown_streak: 0,
+            has_been_judged: self.tracker(key).is_some_and(|own| own.has_been_judged),
             has_failed: false,
             serial: self.last_serial,
         };

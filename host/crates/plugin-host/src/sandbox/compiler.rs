@@ -95,7 +95,8 @@ impl Compiler {
         if let Some(component) = self.cached(sandbox, &name).await {
             return Ok(component);
         }
-        if let Some(Precompiled { code, .. }) = self.precompiled.iter().find(|own| own.wasm == wasm) {
+        if let Some(Precompiled { code, .. }) = self.precompiled.iter().find(|own| own.wasm == wasm)
+        {
             let mut inflated = Vec::new();
             DeflateDecoder::new(*code).read_to_end(&mut inflated)?;
             return self.load(sandbox, name, inflated).await;

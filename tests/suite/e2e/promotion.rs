@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tagwire_cluster::{Registry, RegistryOptions, wait_for};
 use tagwire_rig::{
-    PodState::{Crashing, Unready},
+    PodState::{Crashing, Ready, Unready},
     manifests::{DEPLOYMENT, Kind, images, policy},
 };
 
@@ -67,6 +67,40 @@ fn prod_gets_the_newest_image_that_staging_has_proven_even_if_the_tag_has_moved_
     prod.wait_for_event("web", "PromotionRefused", "it failed on shop/deployment.apps/web")?;
     assert_eq!(prod.images(DEPLOYMENT, "web")?, [good]);
     prod.wait_for_images(DEPLOYMENT, "web", &[&registry.push("web", "main")?]).map(drop)
+}
+
+#[test]
+fn an_image_is_proven_by_workloads_that_became_healthy_at_different_times() -> Result<()> {
+    let fleet = Fleet::new()?;
+    let (staging, prod, image) = (&fleet.shop, fleet.namespace("prod")?, pinned(1));
+    let create = |name: &str| {
+        let mut object = DEPLOYMENT.follower(name, &[("app", "web:prod")]);
+        object["spec"]["template"]["spec"]["containers"][0]["image"] = json!(image);
+        staging.create(&object)
+    };
+    staging.move_tag("web:prod", &image)?;
+    create("early")?;
+    wait_until_available(staging, DEPLOYMENT, "early")?;
+    fleet.pods.set(&image, Unready);
+    create("late")?;
+    let late = fleet.pod("late", &image)?;
+    staging.create(&policy(
+        "staging",
+        json!({"rollout": {"soak": "1s"}, "shareHealthWith": ["prod"]}),
+    ))?;
+    prod.create(&policy(
+        "prod",
+        json!({"require": {"healthyIn": {"namespace": "shop", "for": "3s"}}}),
+    ))?;
+    let host = fleet.start(&[])?;
+
+    // By then the first one has been healthy for long enough, and the second has not begun.
+    host.wait_for_metric("tagwire_plugin_call_seconds_count", &["health"], |calls| calls >= 6)?;
+    fleet.pods.report(&late, Ready)?;
+    wait_for("a proof", || {
+        (staging.list(RECORD).ok()?.first()?["spec"]["images"][0]["healthySeconds"] == 3)
+            .then_some(())
+    })
 }
 
 #[test]

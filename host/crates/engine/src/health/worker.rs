@@ -75,11 +75,8 @@ impl Engine {
         let demands = demands(&watched, &tracker, &policies, has_a_choice);
         tracker.soak = demands.timing.soak;
 
-        let is_finished = |tracker: &Tracker| {
-            let is_proven =
-                watched.proofs.iter().all(|own| *own <= tracker.observation.healthy_for());
-            tracker.health() == Health::Healthy && is_proven && !watched.is_in_a_rollout
-        };
+        let is_finished =
+            |tracker: &Tracker| tracker.health() == Health::Healthy && !watched.is_awaited;
         if is_finished(&tracker) {
             self.store.set_tracker(&job.key, tracker, true);
             return;

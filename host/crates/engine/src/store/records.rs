@@ -45,13 +45,11 @@ impl Store {
             {
                 let wanted =
                     state.wanted_proofs(namespace, &running.image).max().unwrap_or_default();
-                let is_proven = stored
-                    .record
-                    .find(&running.image)
-                    .is_some_and(|own| own.was_healthy_for(wanted));
-                unwatched.extend(
-                    (!is_proven && !state.updates.is_under_way(key)).then(|| Arc::clone(key)),
-                );
+                if state.lacks_a_proof(namespace, &running.image)
+                    && !state.updates.is_under_way(key)
+                {
+                    unwatched.push(Arc::clone(key));
+                }
                 evidence.extend(state.evidence(key, running, wanted));
             }
         }
@@ -137,8 +135,19 @@ impl State {
             self.wake_members(&group, |_, own| {
                 own.interests.iter().any(|(_, own)| own.group == group)
             });
+            self.groups.members(&group).for_each(|(key, _)| self.updates.queue_soon(key));
             self.groups.queue_soon(group);
         }
+    }
+
+    /// Whether a policy wants `image` to be healthy for longer than the record says that it has been.
+    pub(super) fn lacks_a_proof(&self, namespace: &str, image: &str) -> bool {
+        let Some(wanted) = self.wanted_proofs(namespace, image).max() else { return false };
+        let Group::Record { repository, .. } = Group::record(namespace, image) else {
+            return false;
+        };
+        let stored = self.record(namespace, &repository);
+        stored.record.find(image).is_none_or(|own| !own.was_healthy_for(wanted))
     }
 
     fn record(&self, namespace: &str, repository: &str) -> Arc<StoredRecord> {

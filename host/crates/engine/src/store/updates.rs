@@ -65,7 +65,8 @@ pub(crate) struct Watched {
     pub policies: PolicyScope,
     /// For how long other namespaces want its images to be healthy.
     pub proofs: Vec<Duration>,
-    pub is_in_a_rollout: bool,
+    /// Whether a rollout or a proof needs this object and others to be healthy at the same time.
+    pub is_awaited: bool,
     /// Why the object may be out of date.
     pub watch_error: Option<String>,
     /// How many updates are being watched.
@@ -247,10 +248,11 @@ impl Store {
             follower,
             status,
             policies: state.policy_scope(&key.namespace),
+            is_awaited: state.is_in_a_rollout(key)
+                || running.clone().any(|own| state.lacks_a_proof(&key.namespace, &own.image)),
             proofs: running
                 .flat_map(|own| state.wanted_proofs(&key.namespace, &own.image))
                 .collect(),
-            is_in_a_rollout: state.is_in_a_rollout(key),
             watch_error: state.handled_watch_error(&key.kind, &key.namespace).map(str::to_owned),
             count: state.updates.under_way.len(),
         })

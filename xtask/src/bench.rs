@@ -10,6 +10,7 @@ mod plugins;
 mod registries;
 mod speed;
 mod usage;
+mod views;
 mod workload;
 
 use std::{env, os::unix::process::CommandExt, time::Duration};
@@ -57,6 +58,7 @@ pub struct Options {
 enum Part {
     Speed,
     Memory,
+    Views,
     Growth,
     Plugins,
     Languages,
@@ -109,7 +111,8 @@ fn with_a_fleet(
     options: &Options,
     fleet: impl FnOnce() -> Result<Fleet>,
 ) -> Result<()> {
-    let parts = [Part::Speed, Part::Memory, Part::Growth, Part::Plugins, Part::Languages];
+    let parts =
+        [Part::Speed, Part::Memory, Part::Views, Part::Growth, Part::Plugins, Part::Languages];
     if !parts.into_iter().any(|part| options.has(part)) {
         return Ok(());
     }
@@ -128,6 +131,9 @@ fn with_a_fleet(
     }
     if options.has(Part::Memory) {
         footprint::in_service(&fleet, contenders, options)?;
+    }
+    if options.has(Part::Views) {
+        views::measure(&fleet, options)?;
     }
     if options.has(Part::Plugins) {
         plugins::loading(&fleet, options)?;

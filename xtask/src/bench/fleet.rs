@@ -3,6 +3,7 @@
 use std::{
     io::{BufRead, BufReader},
     path::{Path, PathBuf},
+    process::Command,
     sync::mpsc::{self, Receiver},
     thread,
     time::{Duration, Instant},
@@ -127,6 +128,13 @@ impl Fleet {
             (json!({"status": {"tags": [tag_history("prod", &image)]}}), Instant::now());
         self.streams.patch(IMAGE_STREAM, &format!("{stream}/status"), &status)?;
         Ok(Move { image, at })
+    }
+
+    /// A command that an administrator runs.
+    pub fn operate(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(&self.binary);
+        command.args(arguments).env("KUBECONFIG", self.plane.kubeconfig());
+        command
     }
 
     /// Starts a watch that sees the changes from now on.

@@ -14,7 +14,7 @@ use super::{
 const SINGLES_PER_ROUND: usize = 40;
 
 /// So that each sample finds the machine idle.
-const PAUSE: Duration = Duration::from_millis(40);
+pub const PAUSE: Duration = Duration::from_millis(40);
 
 #[derive(Default)]
 struct Samples {

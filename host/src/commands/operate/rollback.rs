@@ -85,6 +85,8 @@ struct Done {
     blocks: Vec<DirectiveSpec>,
     /// Whether it has yet to go through Git.
     is_submitted: bool,
+    /// The object with its status, as the rollback has left it.
+    written: Option<Object>,
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<()> {
@@ -169,16 +171,12 @@ impl RollbackRun<'_> {
     async fn all(&self, Found { items, unsearched, .. }: Found<Object>) -> anyhow::Result<()> {
         let (total, mut done, mut submitted, mut written) = (items.len(), 0, 0, Vec::new());
         let mut results = stream::iter(items)
-            .map(async |object| {
-                ((object.resource().clone(), object.key().clone()), self.roll_back(object).await)
-            })
+            .map(async |object| (object.key().clone(), self.roll_back(object).await))
             .buffered(CONCURRENT_OBJECTS);
-        while let Some(((resource, key), (result, Done { summary, blocks, is_submitted }))) =
+        while let Some((key, (result, Done { summary, blocks, is_submitted, written: object }))) =
             results.next().await
         {
-            if result.is_ok() && !is_submitted && !self.args.dry_run {
-                written.push((resource, key.clone()));
-            }
+            written.extend(object);
             let line = result
                 .inspect(|()| done += 1)
                 .map_or_else(|error| format!("failed: {error:#}"), |()| summary);
@@ -192,7 +190,7 @@ impl RollbackRun<'_> {
             }
         }
         unsearched.iter().try_for_each(|line| say(line))?;
-        let unfinished = outlook::report(self.api, &written).await?;
+        let unfinished = outlook::report(self.api, written).await?;
         let verb = if self.args.dry_run { "Would roll back" } else { "Rolled back" };
         let rest = if unfinished > 0 {
             format!(", but {unfinished} will not recover without you")
@@ -271,7 +269,7 @@ impl RollbackRun<'_> {
             write.annotate(&outline, submission::ANNOTATION, all.to_annotation());
             done.summary.push_str(", once the controller has written that to Git");
             done.is_submitted = true;
-            return self.send(object, &write).await;
+            return self.send(object, &write).await.map(drop);
         }
         let mut write = Write::of(rollback.patch);
         let cause = || format!("{} rolled back {} ({reason})", author.name, done.summary);
@@ -279,16 +277,16 @@ impl RollbackRun<'_> {
             write.annotate(&outline, change_cause::ANNOTATION, cause);
         }
         write.annotate(&outline, history::ANNOTATION, rollback.remaining.into_annotation(&outline));
-        self.send(object, &write).await?;
+        done.written = Some(self.send(object, &write).await?);
         if rollback.is_to_the_same_tag {
             done.summary.push_str("; that tag may have the same image by now, so check");
         }
         Ok(())
     }
 
-    async fn send(&self, object: &Object, write: &Write) -> anyhow::Result<()> {
+    async fn send(&self, object: &Object, write: &Write) -> anyhow::Result<Object> {
         let patch = Guard::of(object)?.to_patch(&write.operations())?;
-        self.api.write(Verb::JsonPatch, &object.path(), patch).await?;
-        Ok(())
+        let written = self.api.write(Verb::JsonPatch, &object.path(), patch).await?;
+        Ok(Object::parse(object.resource(), &written, true)?)
     }
 }

@@ -11,7 +11,7 @@ use tagwire_core::{
     health::{Question, Verdict},
     history::History,
     input::{Inputs, Objection, Query, Reading},
-    object::{Key, Object, Resource},
+    object::Object,
     text::printable,
 };
 use tagwire_k8s::{Api, RawObject};
@@ -26,10 +26,10 @@ const UNTIL_OBSERVED: Duration = Duration::from_secs(2);
 const READ_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Prints what stands in the way of each object, and returns how many need a person.
-pub(super) async fn report(api: &Api, objects: &[(Arc<Resource>, Key)]) -> anyhow::Result<usize> {
+pub(super) async fn report(api: &Api, objects: Vec<Object>) -> anyhow::Result<usize> {
     let (deadline, mut stuck) = (Instant::now() + UNTIL_OBSERVED, 0);
     let mut verdicts = stream::iter(objects)
-        .map(async |(resource, key)| (key, judge(api, resource, key, deadline).await))
+        .map(async |object| (Arc::clone(object.key()), judge(api, object, deadline).await))
         .buffered(CONCURRENT_OBJECTS);
     while let Some((key, verdict)) = verdicts.next().await {
         let line = match verdict {
@@ -48,22 +48,14 @@ pub(super) async fn report(api: &Api, objects: &[(Arc<Resource>, Key)]) -> anyho
 
 async fn judge(
     api: &Api,
-    resource: &Arc<Resource>,
-    key: &Key,
+    mut object: Object,
     deadline: Instant,
 ) -> anyhow::Result<Option<Verdict>> {
-    let object = loop {
-        let Some(json) = api.get(&resource.path(&key.namespace, &key.name)).await? else {
-            return Ok(None);
-        };
-        let tree: Value = serde_json::from_str(&json)?;
-        let observed = tree["status"]["observedGeneration"].as_i64();
-        let is_behind = observed.is_some() && observed < tree["metadata"]["generation"].as_i64();
-        if !is_behind || Instant::now() >= deadline {
-            break Object::parse(resource, &json, true)?;
-        }
+    while is_unobserved(&object)? && Instant::now() < deadline {
         sleep(READ_INTERVAL).await;
-    };
+        let Some(json) = api.get(&object.path()).await? else { return Ok(None) };
+        object = object.parse_version(&json)?;
+    }
     let outline = object.outline()?;
     let update = History::of(&outline).last_update().unwrap_or_default();
     let images = update.changes.into_iter().map(|change| change.field).collect();
@@ -77,6 +69,12 @@ async fn judge(
         verdicts.push(if lists.fetch(api).await? { ask().await } else { first }?.verdict);
     }
     Ok(verdicts.into_iter().max_by_key(Verdict::weight))
+}
+
+fn is_unobserved(object: &Object) -> serde_json::Result<bool> {
+    let tree: Value = serde_json::from_str(object.json())?;
+    let observed = tree["status"]["observedGeneration"].as_i64();
+    Ok(observed.is_some() && observed < tree["metadata"]["generation"].as_i64())
 }
 
 /// The lists that a plugin has asked for, and those of them that have been fetched.

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use axum::{
+    body::to_bytes,
     extract::{Request, State},
     http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header},
     middleware::Next,
     response::{IntoResponse, Response},
 };
 
-use super::Failure;
+use super::{Failure, MAX_BODY_BYTES};
 
 /// The page loads nothing from elsewhere, cannot be framed, and cannot turn text into markup.
 const HEADERS: [(HeaderName, &str); 4] = [
@@ -69,7 +70,11 @@ pub(super) async fn check(
     let mut response = match guard.admit(request.method(), request.uri().path(), request.headers())
     {
         Ok(()) => next.run(request).await,
-        Err(failure) => failure.into_response(),
+        Err(failure) => {
+            // An unread body would end the connection, perhaps before the client has seen the refusal.
+            _ = to_bytes(request.into_body(), MAX_BODY_BYTES).await;
+            failure.into_response()
+        }
     };
     response
         .headers_mut()

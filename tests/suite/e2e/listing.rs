@@ -114,6 +114,24 @@ fn get_history_and_explain_tell_what_runs_and_what_changed_with_and_without_a_co
         assert!(shown.stdout.lines().all(|line| plain(line).chars().count() <= 90), "{shown}");
     }
 
+    explain_reads_as_an_answer(&world, [&first, &second, &blocked]);
+    let tenant = world.tenant_of("shop")?;
+    for command in ["get", "history"] {
+        let own = run_as(&tenant, &[command, "-n=shop"]).shows(0, &["deployment/web"]);
+        let others = [&["-n=bank"], &["-A"]]
+            .map(|place| run_as(&tenant, &[command, place[0]]).shows(1, &["forbidden"]));
+        assert!(others.iter().chain([&own]).all(|ran| !ran.to_string().contains("vault")));
+    }
+
+    let mistyped = world.run(&["get", "-n=shpo"]).shows(1, &[r#"namespaces "shpo" not found"#]);
+    assert!(!mistyped.to_string().contains("the cluster alone"));
+
+    drop((host, watch));
+    without_a_controller(&world, &address, [&first, &second, &blocked]);
+    Ok(())
+}
+
+fn explain_reads_as_an_answer(world: &World, [first, second, blocked]: [&str; 3]) {
     let explained = rows(&world.run(&["explain", "-n=shop", "deploy/careful"]).shows(0, &[]));
     let explained: Vec<_> = explained.iter().filter(|line| !line.starts_with("Follows")).collect();
     let block = explained[9].split_once("blocked by ").map(|(_, rest)| rest).unwrap_or_default();
@@ -137,19 +155,11 @@ fn get_history_and_explain_tell_what_runs_and_what_changed_with_and_without_a_co
         Unblock run `tagwire approve -n shop deployment/careful --image {second}`"
     );
     assert_eq!(explained, expected.lines().map(str::trim).collect::<Vec<_>>());
+}
 
-    let tenant = world.tenant_of("shop")?;
-    for command in ["get", "history"] {
-        let own = run_as(&tenant, &[command, "-n=shop"]).shows(0, &["deployment/web"]);
-        let others = [&["-n=bank"], &["-A"]]
-            .map(|place| run_as(&tenant, &[command, place[0]]).shows(1, &["forbidden"]));
-        assert!(others.iter().chain([&own]).all(|ran| !ran.to_string().contains("vault")));
-    }
-
-    let mistyped = world.run(&["get", "-n=shpo"]).shows(1, &[r#"namespaces "shpo" not found"#]);
-    assert!(!mistyped.to_string().contains("the cluster alone"));
-
-    drop((host, watch));
+fn without_a_controller(world: &World, address: &str, images: [&str; 3]) {
+    let (admin, first) = (world.plane.kubeconfig(), images[0]);
+    let [first_digits, second_digits, blocked_digits] = images.map(digits);
     world.run(&["rollback", "-n=shop", "deploy/web", "--reason=slow"]).shows(0, &[]);
     let alone = |arguments: &[&str]| {
         Ran::of(command_as(admin, arguments).env_remove("TAGWIRE_ANSWER_TIMEOUT"))
@@ -182,7 +192,6 @@ fn get_history_and_explain_tell_what_runs_and_what_changed_with_and_without_a_co
     alone(&["status", "-A"]).shows(1, &[notice, "Deployment web in shop"]);
     alone(&["explain", "-n=shop", "deploy/web"])
         .shows(1, &[notice, "tagwire.dev/follow: semver:^1", &format!("app has {first}")]);
-    Ok(())
 }
 
 #[test]

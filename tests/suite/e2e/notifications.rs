@@ -149,6 +149,18 @@ fn a_policy_tells_of_each_step_of_a_rollout_and_the_history_gets_a_cause() -> Re
     })?;
     assert_eq!(chat.bodies("bank-only"), [] as [Value; 0]);
 
+    each_transition_is_logged_and_sent(&host, &chat)?;
+    let shown = [
+        host.process.log(),
+        fleet.api.text("/api/v1/events")?,
+        host.get("/metrics")?,
+        fleet.run(&["status", "-A", "-ojson"]).stdout,
+    ];
+    assert!(!shown.concat().contains("hunter2"));
+    Ok(())
+}
+
+fn each_transition_is_logged_and_sent(host: &tagwire_rig::Host, chat: &Chat) -> Result<()> {
     let update = host.wait_for_log(&[r#""transition":"Updated""#, "web-2"])?;
     let fields =
         ["object", "actor", "place", "from", "to", "cause"].map(|name| update[name].clone());
@@ -180,14 +192,6 @@ fn a_policy_tells_of_each_step_of_a_rollout_and_the_history_gets_a_cause() -> Re
         ["1.0", "tagwire/prod-eu", "shop/Deployment/web-0"]
     );
     assert_eq!(chat.0.seen("events")[0].header("content-type"), "application/cloudevents+json");
-
-    let shown = [
-        host.process.log(),
-        fleet.api.text("/api/v1/events")?,
-        host.get("/metrics")?,
-        fleet.run(&["status", "-A", "-ojson"]).stdout,
-    ];
-    assert!(!shown.concat().contains("hunter2"));
     Ok(())
 }
 

@@ -136,7 +136,6 @@ impl<'a> Inquirer<'a> {
                 Some(shard) if start.elapsed() > TIMEOUT.max(self.wait) => {
                     bail!("the controller {shard} is running, but has not answered in time")
                 }
-                Some(_) => {}
                 None if !answers.is_empty() => {
                     let waited = first_answer.get_or_insert_with(Instant::now).elapsed();
                     let may_have_others = known.is_empty() && answers.values().any(is_a_shard);
@@ -154,7 +153,7 @@ impl<'a> Inquirer<'a> {
                         "No controller seems to be running. Waiting up to {wait} for one."
                     )]);
                 }
-                None => {}
+                _ => {}
             }
             sleep(READ_INTERVAL).await;
         }

@@ -119,7 +119,7 @@ async fn listen(port: Option<u16>) -> io::Result<TcpListener> {
 struct Failure(StatusCode, String);
 
 impl Failure {
-    fn bad_request(cause: impl ToString) -> Self {
+    fn bad_request(cause: impl std::fmt::Display) -> Self {
         Self(StatusCode::BAD_REQUEST, cause.to_string())
     }
 }

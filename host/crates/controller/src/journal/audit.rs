@@ -55,7 +55,7 @@ pub(super) fn log(entry: &Entry, effect: &Effect, event: Option<&Event>) {
             audit!(warn, LOG_CONDITIONS, entry, reason = %entry.reason, "{message}");
         }
         (_, None) => {
-            audit!(info, LOG_HEALTH, entry, "{}", printable(&entry.message, MAX_LOGGED_BYTES))
+            audit!(info, LOG_HEALTH, entry, "{}", printable(&entry.message, MAX_LOGGED_BYTES));
         }
     }
 }

@@ -5,15 +5,23 @@ mod downtime;
 mod fleet;
 mod floor;
 mod footprint;
+mod large;
 mod neighbours;
 mod plugins;
+mod policy;
 mod registries;
+mod sources;
 mod speed;
 mod usage;
 mod views;
 mod workload;
 
-use std::{env, os::unix::process::CommandExt, time::Duration};
+use std::{
+    env,
+    os::unix::process::CommandExt,
+    path::{self, Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use tagwire_cluster::ControlPlane;
@@ -22,13 +30,14 @@ use tagwire_rig::Rig;
 use self::{
     contender::Contender,
     fleet::{Fleet, Share},
+    sources::{Streams, Versions},
 };
 use crate::toolchain;
 
 /// What to measure.
 #[derive(clap::Args)]
 pub struct Options {
-    /// How many Deployments there are. Growth is measured at half and at five times as many
+    /// How many Deployments there are. Growth is measured at half, five and ten times as many
     #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(100..))]
     workloads: u32,
 
@@ -43,6 +52,10 @@ pub struct Options {
     /// A command that runs another controller for image triggers. It gets $KUBECONFIG
     #[arg(long, value_name = "COMMAND")]
     peer: Option<String>,
+
+    /// Measure this build of tagwire, and build none
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
 
     /// Measure only these parts [default: all]
     #[arg(long, value_name = "PART", value_delimiter = ',')]
@@ -59,7 +72,9 @@ enum Part {
     Speed,
     Memory,
     Views,
+    Policy,
     Growth,
+    Large,
     Plugins,
     Languages,
     Registries,
@@ -71,6 +86,11 @@ impl Options {
     fn has(&self, part: Part) -> bool {
         self.only.is_empty() || self.only.contains(&part)
     }
+
+    /// How many tags a repository has.
+    fn tags(&self) -> u32 {
+        self.workloads / 20
+    }
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -81,15 +101,16 @@ pub fn run(options: &Options) -> Result<()> {
         again.args(["--release", "--package=xtask", "--"]).args(env::args_os().skip(1));
         return Err(again.exec()).context("running cargo");
     }
-    let binary = toolchain::build_host(!options.unoptimized)?;
+    let binary = match &options.binary {
+        Some(file) => path::absolute(file)?,
+        None => toolchain::build_host(!options.unoptimized)?,
+    };
     let peer = options.peer.clone().map(Contender::Peer);
     let contenders: Vec<_> = [Contender::Tagwire].into_iter().chain(peer).collect();
-    println!("| Figure | tagwire | Peer | Floor |\n|---|---|---|---|");
 
-    let fleet = || Fleet::new(&binary, Share::All);
-    with_a_fleet(&contenders, options, fleet)?;
+    with_fleets(&binary, &contenders, options)?;
     if options.has(Part::Memory) {
-        let mut sparse = Fleet::new(&binary, Share::Few)?;
+        let mut sparse = Fleet::new(&binary, Share::Few, Streams::new)?;
         sparse.grow_to(options.workloads)?;
         footprint::after_a_start(&sparse, &contenders)?;
     }
@@ -102,21 +123,32 @@ pub fn run(options: &Options) -> Result<()> {
     if options.has(Part::Neighbours) {
         neighbours::measure(&binary, options)?;
     }
+    if options.has(Part::Large) {
+        large::measure(&binary, options)?;
+    }
     Ok(())
 }
 
-/// Runs the parts that share one fleet, because creating the Deployments takes the most time.
-fn with_a_fleet(
-    contenders: &[Contender],
-    options: &Options,
-    fleet: impl FnOnce() -> Result<Fleet>,
-) -> Result<()> {
+/// Runs the parts that share their fleets, because creating the Deployments takes the most time.
+fn with_fleets(binary: &Path, contenders: &[Contender], options: &Options) -> Result<()> {
+    let versions = || {
+        let mut fleet = Fleet::new(binary, Share::All, |_| Versions::new(options.tags()))?;
+        fleet.grow_to(options.workloads)?;
+        anyhow::Ok(fleet)
+    };
+    let versions =
+        (options.has(Part::Speed) || options.has(Part::Policy)).then(versions).transpose()?;
+    if let Some(versions) = versions.as_ref().filter(|_| options.has(Part::Policy)) {
+        policy::measure(versions, options)?;
+    }
+
     let parts =
         [Part::Speed, Part::Memory, Part::Views, Part::Growth, Part::Plugins, Part::Languages];
+    heading(["tagwire", "Peer"]);
     if !parts.into_iter().any(|part| options.has(part)) {
         return Ok(());
     }
-    let mut fleet = fleet()?;
+    let mut fleet = Fleet::new(binary, Share::All, Streams::new)?;
     if options.has(Part::Growth) {
         fleet.grow_to(options.workloads / 2)?;
         footprint::after_a_start(&fleet, contenders)?;
@@ -126,8 +158,9 @@ fn with_a_fleet(
     if options.has(Part::Growth) {
         footprint::after_a_start(&fleet, contenders)?;
     }
-    if options.has(Part::Speed) {
-        speed::measure(&fleet, contenders, options)?;
+    if let Some(versions) = versions.filter(|_| options.has(Part::Speed)) {
+        speed::measure(&fleet, &versions, contenders.get(1), options)?;
+        heading(["tagwire", "Peer"]);
     }
     if options.has(Part::Memory) {
         footprint::in_service(&fleet, contenders, options)?;
@@ -146,6 +179,12 @@ fn with_a_fleet(
         footprint::after_a_start(&fleet, contenders)?;
     }
     Ok(())
+}
+
+/// Begins a table.
+fn heading<'a>(columns: impl IntoIterator<Item = &'a str>) {
+    let columns = Vec::from_iter(columns);
+    println!("\n| Figure | {} |\n|---|{}", columns.join(" | "), "---|".repeat(columns.len()));
 }
 
 fn row(figure: &str, cells: impl IntoIterator<Item = String>) {

@@ -130,6 +130,11 @@ impl ControlPlane {
         write_kubeconfig(&self.scratch, &self.credentials, ADMIN, port).unwrap()
     }
 
+    /// The process id of the API server, if it is running.
+    pub fn api_server_pid(&self) -> Option<u32> {
+        self.api_server().as_ref().map(Process::pid)
+    }
+
     /// Kills the API server without warning, as a crash would. etcd keeps running.
     pub fn kill_api_server(&self) {
         *self.api_server() = None;

@@ -13,6 +13,7 @@ use super::{
 
 pub enum Contender {
     Tagwire,
+    WithoutNormalEvents,
     /// A shell command.
     Peer(String),
 }
@@ -21,13 +22,19 @@ pub enum Contender {
 pub struct Running {
     pub started: Instant,
     pub usage: Usage,
-    _process: Process,
+    pub process: Process,
 }
 
 impl Contender {
     pub fn spawn(&self, fleet: &Fleet) -> Result<Running> {
+        let tagwire = |flags| {
+            let mut command = fleet.rig.command(flags);
+            command.args(fleet.sources.flags());
+            command
+        };
         let command = match self {
-            Self::Tagwire => fleet.rig.command(&[]),
+            Self::Tagwire => tagwire(&[]),
+            Self::WithoutNormalEvents => tagwire(&["--no-normal-events"]),
             Self::Peer(line) => {
                 let mut shell = Command::new("sh");
                 shell
@@ -38,7 +45,7 @@ impl Contender {
         };
         let started = Instant::now();
         let process = Process::spawn(command, &fleet.plane.dir().join("contender.log"))?;
-        Ok(Running { started, usage: Usage::of(process.pid()), _process: process })
+        Ok(Running { started, usage: Usage::of(process.pid()), process })
     }
 
     /// Starts the controller, and waits until it has made an update and become idle. Also returns

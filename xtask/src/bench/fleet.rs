@@ -1,6 +1,7 @@
-//! A cluster full of Deployments that follow ImageStreams, and a watch that sees their updates.
+//! A cluster full of Deployments that follow tags, and a watch that sees their updates.
 
 use std::{
+    collections::HashMap,
     io::{BufRead, BufReader},
     path::{Path, PathBuf},
     process::Command,
@@ -11,27 +12,25 @@ use std::{
 
 use anyhow::{Context, Result};
 use fastrand::Rng;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tagwire_cluster::{Api, ControlPlane};
-use tagwire_rig::{
-    Namespace, Rig,
-    manifests::{DEPLOYMENT, IMAGE_STREAM, TRIGGERS, annotated, tag_history},
+use tagwire_rig::{Namespace, Rig, manifests::DEPLOYMENT};
+
+use super::{
+    sources::{Move, Sources},
+    workload,
 };
 
-use super::workload;
-
-/// The stream that every tenth Deployment follows. Those Deployments also have its name as a label.
+/// The source that every tenth Deployment follows. Those Deployments also have its name as a label.
 pub const CROWD: &str = "crowd";
-/// The stream with one follower.
+/// The source with one follower.
 pub const SINGLE: &str = "single";
 pub const ALL_DEPLOYMENTS: &str = "/apis/apps/v1/deployments";
 
 /// The same as tagwire's default number of workers.
 const CONNECTIONS: usize = 8;
 const NAMESPACES: u32 = 10;
-const QUIET_STREAMS: u32 = 100;
-/// The streams in this namespace are shared with all namespaces.
-const STREAM_NAMESPACE: &str = "openshift";
 
 /// Which Deployments have a trigger.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,59 +40,57 @@ pub enum Share {
     Few,
 }
 
-pub struct Fleet {
+pub struct Fleet<S: ?Sized = dyn Sources> {
     pub rig: Rig,
     pub plane: ControlPlane,
     pub binary: PathBuf,
     pub teams: Vec<Namespace>,
     pub size: u32,
-    streams: Namespace,
+    /// The newest image of each source.
+    images: Mutex<HashMap<String, String>>,
     share: Share,
+    pub sources: S,
 }
 
 /// A watch on all Deployments. It receives each change with the time at which it was seen.
 pub struct DeploymentWatch(Receiver<(Instant, String)>);
 
-/// A tag that has moved.
-pub struct Move {
-    pub image: String,
-    /// The time just before the request was sent.
-    pub at: Instant,
-}
-
-impl Fleet {
-    pub fn new(binary: &Path, share: Share) -> Result<Self> {
+impl<S: Sources> Fleet<S> {
+    pub fn new(
+        binary: &Path,
+        share: Share,
+        sources: impl FnOnce(&Rig) -> Result<S>,
+    ) -> Result<Self> {
         let plane = ControlPlane::start()?;
         let rig = Rig::new(&plane, binary)?;
         rig.install_own_crds()?;
-        let streams = rig.namespace(STREAM_NAMESPACE)?;
-        let quiet = (0..QUIET_STREAMS).map(|number| format!("quiet-{number}"));
-        for stream in quiet.chain([CROWD.into(), SINGLE.into()]) {
-            streams.move_tag(&format!("{stream}:prod"), &workload::new_image(&stream))?;
-        }
+        let sources = sources(&rig)?;
+        let quiet = (0..sources.quiet_ones()).map(|number| format!("quiet-{number}"));
+        let (names, images) = (
+            quiet.chain([CROWD.into(), SINGLE.into()]).collect::<Vec<_>>(),
+            Mutex::new(HashMap::new()),
+        );
+        in_parallel(&names, |name| {
+            sources.create(name).map(|image| _ = images.lock().insert(name.clone(), image))
+        })?;
         let teams = (0..NAMESPACES).map(|number| rig.namespace(&format!("team-{number}")));
         let teams = teams.collect::<Result<_>>()?;
-        Ok(Self { rig, plane, binary: binary.to_owned(), teams, size: 0, streams, share })
+        Ok(Self { rig, plane, binary: binary.to_owned(), teams, size: 0, images, share, sources })
     }
+}
 
+impl<S: Sources + ?Sized> Fleet<S> {
     /// Creates Deployments until there are `size`. Each new one already has its tag's image.
     pub fn grow_to(&mut self, size: u32) -> Result<()> {
-        let streams = self.streams.list(IMAGE_STREAM)?;
-        let image_of = |name: &str| {
-            let stream = streams.iter().find(|stream| stream["metadata"]["name"] == name)?;
-            stream["status"]["tags"][0]["items"][0]["dockerImageReference"].as_str()
-        };
+        let images = self.images.lock().clone();
         in_parallel(&(self.size..size).collect::<Vec<_>>(), |&number| {
-            let stream = stream_of(number);
-            let image = image_of(&stream).context("a stream has no image")?;
-            let mut random = Rng::with_seed(number.into());
-            let mut object = workload::deployment(&format!("app-{number}"), image, &mut random);
+            let (source, mut random) = (self.source_of(number), Rng::with_seed(number.into()));
+            let mut object =
+                workload::deployment(&format!("app-{number}"), &images[&source], &mut random);
             if self.has_a_trigger(number) {
-                let mut trigger = DEPLOYMENT.trigger("app", &format!("{stream}:prod"));
-                trigger["from"]["namespace"] = json!(STREAM_NAMESPACE);
-                object = annotated(object, TRIGGERS, &json!([trigger]).to_string());
+                object = self.sources.followed_by(&source, object);
             }
-            object["metadata"]["labels"]["stream"] = json!(stream);
+            object["metadata"]["labels"]["stream"] = json!(source);
             self.teams[(number / 10 % NAMESPACES) as usize].create(&object).map(drop)
         })?;
         self.size = size;
@@ -118,16 +115,14 @@ impl Fleet {
         Ok(self.rig.api.text(ALL_DEPLOYMENTS)?.len() / self.size as usize)
     }
 
-    pub fn move_tag(&self, stream: &str) -> Result<Move> {
-        let image = workload::new_image(stream);
-        self.move_tag_to(stream, image)
+    pub fn move_tag(&self, name: &str) -> Result<Move> {
+        self.move_with(name, |sources| sources.advance(name))
     }
 
-    pub fn move_tag_to(&self, stream: &str, image: String) -> Result<Move> {
-        let (status, at) =
-            (json!({"status": {"tags": [tag_history("prod", &image)]}}), Instant::now());
-        self.streams.patch(IMAGE_STREAM, &format!("{stream}/status"), &status)?;
-        Ok(Move { image, at })
+    pub fn move_with(&self, name: &str, advance: impl FnOnce(&S) -> Result<Move>) -> Result<Move> {
+        let moved = advance(&self.sources)?;
+        self.images.lock().insert(name.to_owned(), moved.image.clone());
+        Ok(moved)
     }
 
     /// A command that an administrator runs.
@@ -144,6 +139,14 @@ impl Fleet {
 
     fn has_a_trigger(&self, number: u32) -> bool {
         self.share == Share::All || number.is_multiple_of(10) || number % 100 == 1
+    }
+
+    fn source_of(&self, number: u32) -> String {
+        match number {
+            1 => SINGLE.into(),
+            _ if number.is_multiple_of(10) => CROWD.into(),
+            _ => format!("quiet-{}", number / 10 % self.sources.quiet_ones()),
+        }
     }
 }
 
@@ -176,14 +179,6 @@ impl DeploymentWatch {
     /// How long `moved` took to reach the last of `count` followers.
     pub fn time(&self, moved: &Move, count: u32) -> Result<Duration> {
         Ok(self.wait_for_image(&moved.image, count)?.1 - moved.at)
-    }
-}
-
-fn stream_of(number: u32) -> String {
-    match number {
-        1 => SINGLE.into(),
-        _ if number.is_multiple_of(10) => CROWD.into(),
-        _ => format!("quiet-{}", number / 10 % QUIET_STREAMS),
     }
 }
 

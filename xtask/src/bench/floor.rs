@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::{
     fleet::{ALL_DEPLOYMENTS, CROWD, Fleet, in_parallel},
+    sources::Streams,
     workload,
 };
 
@@ -33,7 +34,7 @@ pub fn list(fleet: &Fleet) -> Result<Duration> {
 
 /// The time from moving `stream`'s tag until a watch has seen the last patch. The patches are
 /// prepared beforehand.
-pub fn update(fleet: &Fleet, stream: &str) -> Result<Duration> {
+pub fn update(fleet: &Fleet<Streams>, stream: &str) -> Result<Duration> {
     let (api, image) = (&fleet.rig.api, workload::new_image(stream));
     let list = match stream {
         CROWD => api.get(&format!("{ALL_DEPLOYMENTS}?labelSelector=stream%3D{stream}"))?,
@@ -43,7 +44,7 @@ pub fn update(fleet: &Fleet, stream: &str) -> Result<Duration> {
     let requests: Vec<_> = followers.iter().map(|object| request(object, &image)).collect();
 
     let watch = fleet.watch_deployments()?;
-    let moved = fleet.move_tag_to(stream, image)?;
+    let moved = fleet.move_with(stream, |streams| streams.move_to(stream, image))?;
     let send = |(path, patch): &(String, String)| api.json_patch_text(path, patch).map(drop);
     match &requests[..] {
         [only] => send(only)?,

@@ -20,8 +20,6 @@ const SANDBOX_TIMER: &str = "epoch";
 const HOUSEKEEPING: [&str; 3] = ["leases", "endpoints", "endpointslices"];
 
 pub fn after_a_start(fleet: &Fleet, contenders: &[Contender]) -> Result<()> {
-    // A first start fills the compile cache, so that no figure includes compiling the plugins.
-    fleet.rig.start(&[])?;
     let measure = |contender: &Contender| {
         let (running, quiet) = contender.start(fleet)?;
         let (usage, time) = (&running.usage, quiet - running.started);
@@ -66,7 +64,7 @@ pub fn in_service(fleet: &Fleet, contenders: &[Contender], options: &Options) ->
     Ok(())
 }
 
-fn memory(usage: &Usage) -> Result<String> {
+pub fn memory(usage: &Usage) -> Result<String> {
     let (resident, anonymous, peak) = (usage.resident()?, usage.anonymous()?, usage.peak()?);
     Ok(format!("{resident:.1} MiB ({anonymous:.1} anonymous), peak {:.2}x", peak / resident))
 }

@@ -1,14 +1,17 @@
-//! How soon followers are updated, and how much CPU that takes.
+//! What a start and an update cost, and how soon followers are updated.
 
 use std::{fs, thread, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::{
     Options,
     contender::Contender,
     fleet::{CROWD, Fleet, SINGLE},
-    floor, percentile, row, summary,
+    floor, heading, percentile, row,
+    sources::Streams,
+    summary,
+    usage::Usage,
 };
 
 const SINGLES_PER_ROUND: usize = 40;
@@ -18,75 +21,103 @@ pub const PAUSE: Duration = Duration::from_millis(40);
 
 #[derive(Default)]
 struct Samples {
-    first_reaction: Vec<Duration>,
+    first_update: Vec<Duration>,
+    cpu_for_a_start: Vec<Duration>,
     single: Vec<Duration>,
     crowd: Vec<Duration>,
-    cpu_per_reaction: Vec<Duration>,
+    cpu_per_update: Vec<Duration>,
+    server_cpu_per_update: Vec<Duration>,
+    resident: Vec<f64>,
 }
 
-/// The contenders take turns, so that a slow period on the machine affects all of them.
-pub fn measure(fleet: &Fleet, contenders: &[Contender], options: &Options) -> Result<()> {
-    let mut cold = Samples::default();
-    _ = fs::remove_dir_all(&fleet.rig.cache);
-    round(fleet, &Contender::Tagwire, &mut cold)?;
-
-    let (mut all, mut lists) = (<[Samples; 3]>::default(), Vec::new());
+/// The columns take turns, so that a slow period on the machine affects all of them.
+pub fn measure(
+    streams: &Fleet<Streams>,
+    versions: &Fleet,
+    peer: Option<&Contender>,
+    options: &Options,
+) -> Result<()> {
+    let mut columns: Vec<(_, &Fleet, _)> = vec![
+        ("Streams", streams, &Contender::Tagwire),
+        ("Streams, no Normal Events", streams, &Contender::WithoutNormalEvents),
+        ("`semver:^1`", versions, &Contender::Tagwire),
+    ];
+    columns.extend(peer.map(|peer| ("Peer", streams as _, peer)));
+    let mut all: Vec<_> = columns.iter().map(|_| Samples::default()).collect();
+    let (mut bare, mut lists) = (Samples::default(), Vec::new());
     for _ in 0..options.samples {
-        for (contender, samples) in contenders.iter().zip(&mut all) {
+        for ((_, fleet, contender), samples) in columns.iter().zip(&mut all) {
             round(fleet, contender, samples)?;
         }
-        let [.., bare] = &mut all;
         for _ in 0..SINGLES_PER_ROUND {
             thread::sleep(PAUSE);
-            bare.single.push(floor::update(fleet, SINGLE)?);
+            bare.single.push(floor::update(streams, SINGLE)?);
         }
-        bare.crowd.push(floor::update(fleet, CROWD)?);
-        lists.push(floor::list(fleet)?);
+        bare.crowd.push(floor::update(streams, CROWD)?);
+        lists.push(floor::list(streams)?);
     }
+    all.push(bare);
 
-    let print = |figure: &str, of: fn(&Samples) -> &[Duration], show: fn(&[Duration]) -> String| {
-        row(
-            figure,
-            all.iter().map(of).map(|own| if own.is_empty() { String::new() } else { show(own) }),
-        );
-    };
-    print("CPU per reaction", |own| &own.cpu_per_reaction, summary);
+    heading(columns.iter().map(|(name, ..)| *name).chain(["Floor"]));
+    print(&all, "CPU per update", |own| &own.cpu_per_update, summary);
+    print(&all, "The API server's CPU per update", |own| &own.server_cpu_per_update, summary);
+    print(&all, "CPU from the start to idle", |own| &own.cpu_for_a_start, summary);
     print(
-        &format!("One tag move to {} followers updated", fleet.crowd()),
-        |own| &own.crowd,
-        summary,
+        &all,
+        "Resident memory after the updates",
+        |own| &own.resident,
+        |samples| {
+            let mut sorted = samples.to_vec();
+            sorted.sort_by(f64::total_cmp);
+            format!("{:.1} MiB", sorted[(sorted.len() - 1) / 2])
+        },
     );
+    let figure = format!("One tag move to {} followers updated", streams.crowd());
+    print(&all, &figure, |own| &own.crowd, summary);
     print(
+        &all,
         "One tag move to one follower updated",
         |own| &own.single,
         |samples| format!("{:.2?}, p99 {:.2?}", percentile(samples, 50), percentile(samples, 99)),
     );
-    print("Start to first reaction", |own| &own.first_reaction, summary);
+    print(&all, "Start to first update, with an empty cache", |own| &own.first_update, summary);
     row(
-        "The same with no compiled plugins in the cache",
-        [format!("{:.2?}", cold.first_reaction[0])],
+        "One list of all Deployments",
+        columns.iter().map(|_| String::new()).chain([summary(&lists)]),
     );
-    row("One list of all Deployments", [String::new(), String::new(), summary(&lists)]);
     Ok(())
 }
 
+fn print<T>(all: &[Samples], figure: &str, of: fn(&Samples) -> &[T], show: fn(&[T]) -> String) {
+    row(
+        figure,
+        all.iter().map(of).map(|own| if own.is_empty() { String::new() } else { show(own) }),
+    );
+}
+
 fn round(fleet: &Fleet, contender: &Contender, samples: &mut Samples) -> Result<()> {
+    _ = fs::remove_dir_all(&fleet.rig.cache);
     let (watch, moved) = (fleet.watch_deployments()?, fleet.move_tag(CROWD)?);
     let running = contender.spawn(fleet)?;
-    samples
-        .first_reaction
-        .push(watch.wait_for_image(&moved.image, fleet.crowd())?.0 - running.started);
-    running.usage.settle()?;
+    let (first, _) = watch.wait_for_image(&moved.image, fleet.crowd())?;
+    samples.first_update.push(first - running.started);
+    drop((running, watch));
 
+    let (running, _) = contender.start(fleet)?;
+    let (usage, watch) = (&running.usage, fleet.watch_deployments()?);
+    samples.cpu_for_a_start.push(usage.cpu()?);
     for _ in 0..SINGLES_PER_ROUND {
         samples.single.push(watch.time(&fleet.move_tag(SINGLE)?, 1)?);
         thread::sleep(PAUSE);
     }
 
-    running.usage.settle()?;
-    let before = running.usage.cpu()?;
+    usage.settle()?;
+    let server = Usage::of(fleet.plane.api_server_pid().context("there is no API server")?);
+    let (before, server_before) = (usage.cpu()?, server.cpu()?);
     samples.crowd.push(watch.time(&fleet.move_tag(CROWD)?, fleet.crowd())?);
-    running.usage.settle()?;
-    samples.cpu_per_reaction.push(running.usage.cpu()?.saturating_sub(before) / fleet.crowd());
+    usage.settle()?;
+    samples.cpu_per_update.push(usage.cpu()?.saturating_sub(before) / fleet.crowd());
+    samples.server_cpu_per_update.push(server.cpu()?.saturating_sub(server_before) / fleet.crowd());
+    samples.resident.push(usage.resident()?);
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 mod running;
 
-use std::{cmp::Ordering, collections::HashSet};
+use std::{cell::LazyCell, cmp::Ordering, collections::HashSet};
 
 use self::running::Running;
 use crate::{
@@ -93,7 +93,7 @@ impl<'t, 'a> Judge<'t, 'a> {
     }
 
     fn rank(&self) -> Ranking<'a> {
-        let (aliases, mut last) = (self.aliases(), None::<&Tag<'a>>);
+        let (aliases, mut last) = (LazyCell::new(|| self.aliases()), None::<&Tag<'a>>);
         let standing =
             |tag: &'t Tag<'a>| match (self.running.version().map(|own| tag.compare(own)), last) {
                 _ if let Some(standing) =

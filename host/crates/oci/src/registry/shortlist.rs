@@ -15,7 +15,7 @@ use tagwire_source::{Announcements, Content, FetchError, Fetched, Freshness, Sou
 use tokio::sync::{Mutex, OnceCell, Semaphore};
 
 /// A list with no more JSON than this is cheap enough for each follower to read.
-const SHORT_ENOUGH: usize = 16 << 10;
+const SHORT_ENOUGH: usize = 2 << 10;
 
 /// A tenant writes the pattern, and it runs outside the sandbox.
 const TIME_LIMIT: Duration = Duration::from_secs(10);

@@ -32,12 +32,12 @@ impl<R: Reactor> reactor::Guest for Exported<R> {
 
     fn index(object: String) -> Result<(), Failure> {
         report_panics();
-        Ok(configured::<R>()?.index(&Object::parse(&object)?, &mut Triggers(()))?)
+        Ok(configured::<R>()?.index(parsed(&object)?, &mut Triggers(()))?)
     }
 
     fn react(object: String) -> Result<(), Failure> {
         report_panics();
-        Ok(configured::<R>()?.react(&Object::parse(&object)?, &Inputs(()), &mut Plan(()))?)
+        Ok(configured::<R>()?.react(parsed(&object)?, &Inputs(()), &mut Plan(()))?)
     }
 }
 
@@ -45,8 +45,8 @@ impl<R: Reactor> gate::Guest for Exported<R> {
     fn gate(object: String, proposal: String) -> Result<gate::Verdict, Failure> {
         report_panics();
         let proposal = serde_json::from_str(&proposal).map_err(Error::from)?;
-        let object = Object::parse(&object)?;
-        Ok(match configured::<R>()?.gate(&object, &proposal, &Inputs(()), &mut Plan(()))? {
+        let object = parsed(&object)?;
+        Ok(match configured::<R>()?.gate(object, &proposal, &Inputs(()), &mut Plan(()))? {
             Verdict::Allow => gate::Verdict::Allow,
             Verdict::Wait(reason) => gate::Verdict::Wait(reason),
         })
@@ -57,8 +57,8 @@ impl<R: Reactor> health::Guest for Exported<R> {
     fn health(object: String, update: String) -> Result<health::Verdict, Failure> {
         report_panics();
         let update = serde_json::from_str(&update).map_err(Error::from)?;
-        let object = Object::parse(&object)?;
-        Ok(match configured::<R>()?.health(&object, &update, &Inputs(()), &mut Plan(()))? {
+        let object = parsed(&object)?;
+        Ok(match configured::<R>()?.health(object, &update, &Inputs(()), &mut Plan(()))? {
             Health::Progressing(reason) => health::Verdict::Progressing(reason),
             Health::Healthy(reason) => health::Verdict::Healthy(reason),
             Health::Failed(reason) => health::Verdict::Failed(reason),
@@ -74,6 +74,11 @@ fn report_panics() {
         let summary = format!("it panicked{place}: {}", panic.payload_as_str().unwrap_or_default());
         host::context::crash(&summary, &summary);
     }));
+}
+
+/// The instance ends with the call, so freeing the object node by node would be wasted work.
+fn parsed(json: &str) -> Result<&'static Object> {
+    Ok(Box::leak(Box::new(Object::parse(json)?)))
 }
 
 fn configured<R: Reactor>() -> Result<R> {

@@ -210,29 +210,38 @@ impl Inner {
         let explain = |error| call_error(&error, self.limits);
         let Prepared { instance, reactor, gate, health } = &self.prepared;
         let instance = instance.instantiate_async(&mut store).await.map_err(explain)?;
-        let reactor = reactor.load(&mut store, &instance).map_err(explain)?;
-        let gate = gate.as_ref().map(|gate| gate.load(&mut store, &instance));
-        let gate = gate.transpose().map_err(explain)?;
-        let health = health.as_ref().map(|health| health.load(&mut store, &instance));
-        let health = health.transpose().map_err(explain)?;
+        let missing = |name| CallError::Misuse(format!("it exports no `{name}`"));
 
         let mut description = String::new();
         match &store.data().export {
             Export::Describe => {
+                gate.as_ref()
+                    .map(|own| own.load(&mut store, &instance))
+                    .transpose()
+                    .map_err(explain)?;
+                health
+                    .as_ref()
+                    .map(|own| own.load(&mut store, &instance))
+                    .transpose()
+                    .map_err(explain)?;
+                let reactor = reactor.load(&mut store, &instance).map_err(explain)?;
                 let described = reactor.call_describe(&mut store).await.map_err(explain)?;
                 description = described.map_err(CallError::Permanent)?;
             }
             Export::Index { .. } => {
                 trace!(self, "reactor.index"; object);
+                let reactor = reactor.load(&mut store, &instance).map_err(explain)?;
                 reactor.call_index(&mut store, &object).await.map_err(explain)??;
             }
             Export::Plan { plan_call: PlanCall::React, .. } => {
                 trace!(self, "reactor.react"; object);
+                let reactor = reactor.load(&mut store, &instance).map_err(explain)?;
                 reactor.call_react(&mut store, &object).await.map_err(explain)??;
             }
             Export::Plan { plan_call: PlanCall::Gate(proposal), .. } => {
-                let gate = gate.ok_or_else(|| CallError::Misuse("it exports no `gate`".into()))?;
-                let proposal = proposal.to_string();
+                let (gate, proposal) =
+                    (gate.as_ref().ok_or_else(|| missing("gate"))?, proposal.to_string());
+                let gate = gate.load(&mut store, &instance).map_err(explain)?;
                 trace!(self, "gate.gate"; object, proposal);
                 let verdict =
                     gate.call_gate(&mut store, &object, &proposal).await.map_err(explain)??;
@@ -241,9 +250,9 @@ impl Inner {
                 }
             }
             Export::Plan { plan_call: PlanCall::Health(update), .. } => {
-                let health =
-                    health.ok_or_else(|| CallError::Misuse("it exports no `health`".into()))?;
-                let update = update.to_string();
+                let (health, update) =
+                    (health.as_ref().ok_or_else(|| missing("health"))?, update.to_string());
+                let health = health.load(&mut store, &instance).map_err(explain)?;
                 trace!(self, "health.health"; object, update);
                 let verdict =
                     health.call_health(&mut store, &object, &update).await.map_err(explain)??;

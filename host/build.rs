@@ -13,6 +13,7 @@ use std::{
 };
 
 use flate2::{Compression, write::DeflateEncoder};
+use sha2::{Digest, Sha256};
 use wasmtime::Engine;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -52,14 +53,16 @@ fn embed() -> Result<()> {
 
     let engine = engine_for(&env::var("TARGET")?);
     let (mut bundled, mut precompiled) = (String::new(), String::new());
-    for (index, name) in BUNDLED.iter().enumerate() {
+    for name in BUNDLED {
         println!("cargo::rerun-if-changed=../plugins/{name}");
         let file = format!("{}.wasm", name.replace('-', "_"));
         let wasm = fs::read(target_dir.join(TARGET).join("guest").join(file))?;
-        write!(bundled, r#"("{name}", {}),"#, include(&out, &format!("{name}.wasm"), &wasm)?)?;
+        let digest = format!("Digest({:?})", Sha256::digest(&wasm).as_slice());
+        let embedded = include(&out, &format!("{name}.wasm"), &wasm)?;
+        write!(bundled, "BundledPlugin {{ name: {name:?}, wasm: {embedded}, digest: {digest} }},")?;
         if let Some(engine) = &engine {
             let code = include(&out, &format!("{name}.code"), &compile(engine, &wasm)?)?;
-            write!(precompiled, "Precompiled {{ wasm: BUNDLED[{index}].1, code: {code} }},")?;
+            write!(precompiled, "Precompiled {{ digest: {digest}, code: {code} }},")?;
         }
     }
     fs::write(out.join("bundled.rs"), format!("&[{bundled}]"))?;

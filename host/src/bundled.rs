@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Context;
+use tagwire_core::Digest;
 use tagwire_plugin::{Config, Plugin};
-use tagwire_plugin_host::sandbox::Precompiled;
+use tagwire_plugin_host::{BundledPlugin, sandbox::Precompiled};
 use tokio::sync::OnceCell;
 
 use crate::flags::compile;
@@ -12,8 +13,8 @@ use crate::flags::compile;
 /// Only a binary that was built for another kind of processor has to compile them.
 const COMPILE_TIMEOUT: Duration = Duration::from_mins(1);
 
-/// The name and the component of each bundled plugin.
-pub static BUNDLED: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
+/// The bundled plugins.
+pub static BUNDLED: &[BundledPlugin] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
 
 /// Their native code, so that a new pod need not compile them.
 pub(crate) static PRECOMPILED: &[Precompiled] =
@@ -24,7 +25,7 @@ pub(crate) async fn plugins() -> anyhow::Result<&'static [Plugin]> {
     static PLUGINS: OnceCell<Vec<Plugin>> = OnceCell::const_new();
     let start = async || {
         let (factory, mut plugins) = (compile::factory(COMPILE_TIMEOUT, None)?, Vec::new());
-        for (name, _) in BUNDLED {
+        for BundledPlugin { name, .. } in BUNDLED {
             plugins.push(factory.start(&factory.bundled(name).await?, Config::default()).await?);
         }
         anyhow::Ok(plugins)

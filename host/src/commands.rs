@@ -182,6 +182,8 @@ fn stop_signal() -> io::Result<impl Future<Output = ()>> {
 }
 
 fn compile(effort: Effort) -> anyhow::Result<()> {
+    // The host would take an abort for a lack of memory, and try again.
+    panics::exit_on_panic();
     let mut wasm = Vec::new();
     io::stdin().read_to_end(&mut wasm)?;
     print(&sandbox::compile(&wasm, effort)?)

@@ -144,10 +144,10 @@ fn with_fleets(binary: &Path, contenders: &[Contender], options: &Options) -> Re
 
     let parts =
         [Part::Speed, Part::Memory, Part::Views, Part::Growth, Part::Plugins, Part::Languages];
-    heading(["tagwire", "Peer"]);
     if !parts.into_iter().any(|part| options.has(part)) {
         return Ok(());
     }
+    heading(["tagwire", "Peer"]);
     let mut fleet = Fleet::new(binary, Share::All, Streams::new)?;
     if options.has(Part::Growth) {
         fleet.grow_to(options.workloads / 2)?;

@@ -14,6 +14,7 @@ use std::{
 
 use anyhow::Context;
 use bytesize::ByteSize;
+use tagwire_core::Digest;
 use tagwire_devkit::{
     files,
     project::{Language, Project, write_contract},
@@ -158,7 +159,7 @@ fn read_plugin(file: &Path, config: Option<PathBuf>) -> anyhow::Result<(Vec<u8>,
     let default_config = || files::beside(file, &["yaml", "yml"]).filter(|_| bundled.is_none());
     let config = read_config(config.or_else(default_config))?;
     Ok(match bundled {
-        Some(wasm) => (wasm.to_vec(), Origin::Bundled, config),
+        Some(plugin) => (plugin.wasm.to_vec(), Origin::Bundled, config),
         None => (read(file, |bytes| Ok(bytes.to_vec()))?, Origin::Directory, config),
     })
 }
@@ -173,7 +174,7 @@ async fn compile(
     let limit = config.limits.file_size;
     anyhow::ensure!(wasm.len() as u64 <= limit.as_u64(), Exceeded::FileSize(limit));
     let _step = Step::begin("Compiling it for this machine");
-    let compiled = factory.compile_with(wasm, origin, effort).await?;
+    let compiled = factory.compile_with((wasm, Digest::of(wasm)), origin, effort).await?;
     factory.sandbox.interface(&compiled.component)?;
     Ok(compiled)
 }

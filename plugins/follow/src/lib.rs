@@ -40,8 +40,8 @@ impl Reactor for Follow {
             }
         }
         let handled = handled.into_iter().map(|handles| handles.annotated(&format!("{FOLLOW}*")));
-        let description = handled
-            .fold(Description::new("follow", env!("CARGO_PKG_VERSION")), Description::handles);
+        let description = Description::new("follow", env!("CARGO_PKG_VERSION")).reuses_instance();
+        let description = handled.fold(description, Description::handles);
         Ok(self.fields.iter().map(ImageField::grant).fold(description, Description::needs))
     }
 

@@ -26,7 +26,8 @@ impl Reactor for ImageTriggers {
     fn describe(&self) -> Result<Description> {
         let description = Description::new("image-triggers", env!("CARGO_PKG_VERSION"))
             .starts(Starts::UnlessOpenshift)
-            .converges();
+            .converges()
+            .reuses_instance();
         // Jobs are handled only to tell their owners why nothing happens.
         let workloads = self.workloads()?;
         let handles =

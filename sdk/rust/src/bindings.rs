@@ -1,6 +1,6 @@
 //! The generated bindings, and the bridge from their exports to a [`Reactor`].
 
-use std::marker::PhantomData;
+use std::{marker::PhantomData, sync::OnceLock};
 
 pub(crate) use generated::tagwire::plugin as host;
 
@@ -32,12 +32,16 @@ impl<R: Reactor> reactor::Guest for Exported<R> {
 
     fn index(object: String) -> Result<(), Failure> {
         report_panics();
-        Ok(configured::<R>()?.index(parsed(&object)?, &mut Triggers(()))?)
+        let object = parsed_lazily(object)?;
+        let result = configured::<R>()?.index(object, &mut Triggers(()));
+        Ok(object.check_readable().and(result)?)
     }
 
     fn react(object: String) -> Result<(), Failure> {
         report_panics();
-        Ok(configured::<R>()?.react(parsed(&object)?, &Inputs(()), &mut Plan(()))?)
+        let object = parsed_lazily(object)?;
+        let result = configured::<R>()?.react(object, &Inputs(()), &mut Plan(()));
+        Ok(object.check_readable().and(result)?)
     }
 }
 
@@ -79,6 +83,16 @@ fn report_panics() {
 /// The instance ends with the call, so freeing the object node by node would be wasted work.
 fn parsed(json: &str) -> Result<&'static Object> {
     Ok(Box::leak(Box::new(Object::parse(json)?)))
+}
+
+/// An instance sees one object, though `index` and `react` may both be given it.
+fn parsed_lazily(json: String) -> Result<&'static Object> {
+    static OBJECT: OnceLock<Object> = OnceLock::new();
+    if let Some(object) = OBJECT.get() {
+        return Ok(object);
+    }
+    let object = Object::parse_lazily(json)?;
+    Ok(OBJECT.get_or_init(|| object))
 }
 
 fn configured<R: Reactor>() -> Result<R> {

@@ -11,8 +11,8 @@ use crate::Path;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Kind {
-    api_version: Cow<'static, str>,
-    kind: Cow<'static, str>,
+    pub(crate) api_version: Cow<'static, str>,
+    pub(crate) kind: Cow<'static, str>,
 }
 
 #[expect(missing_docs, reason = "the names say it all")]
@@ -72,6 +72,8 @@ pub struct Description {
     queries: Vec<String>,
     starts: Starts,
     converges: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    reuses_instance: bool,
     retry: Retry,
     #[serde(skip_serializing_if = "Option::is_none")]
     off_because: Option<String>,
@@ -153,6 +155,12 @@ impl Description {
     /// call the plugin again for the plugin's own write.
     pub fn converges(self) -> Self {
         Self { converges: true, ..self }
+    }
+
+    /// Lets the host call `react` in the instance that has just run `index` for the same object,
+    /// which saves starting a second one. Whatever `index` leaves in a `static` may then be there.
+    pub fn reuses_instance(self) -> Self {
+        Self { reuses_instance: true, ..self }
     }
 
     /// Chooses the back-off after failures.

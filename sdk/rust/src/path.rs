@@ -1,6 +1,6 @@
 //! Paths to the fields of an object.
 
-use std::fmt;
+use std::fmt::{self, Write};
 
 /// The path to a field, as a JSON Pointer.
 ///
@@ -17,7 +17,7 @@ pub struct Path(String);
 impl Path {
     /// Reads keys joined by dots, such as `spec.template.spec`.
     pub fn dotted(keys: &str) -> Self {
-        keys.split('.').fold(Self(String::new()), |path, key| path.join(key))
+        keys.split('.').fold(Self(String::with_capacity(keys.len() + 1)), Self::with_key)
     }
 
     /// One of the object's own annotations.
@@ -28,8 +28,18 @@ impl Path {
     /// A key or an index below this path. The key may hold any character.
     #[must_use]
     pub fn join(&self, key: impl fmt::Display) -> Self {
-        let key = key.to_string().replace('~', "~0").replace('/', "~1");
-        Self(format!("{}/{key}", self.0))
+        self.clone().with_key(key)
+    }
+
+    pub(crate) fn with_key(mut self, key: impl fmt::Display) -> Self {
+        self.0.push('/');
+        let start = self.0.len();
+        _ = write!(self.0, "{key}");
+        if self.0[start..].contains(['~', '/']) {
+            let key = self.0.split_off(start);
+            self.0.push_str(&key.replace('~', "~0").replace('/', "~1"));
+        }
+        self
     }
 
     /// Another key of the same parent.

@@ -2,23 +2,25 @@
 
 use serde_json::Value;
 
-use crate::Path;
+use crate::{Object, Path};
 
 /// A pod spec inside an object.
 #[derive(Clone, Debug)]
 pub struct PodSpec<'a> {
+    object: &'a Object,
     path: Path,
-    value: &'a Value,
+    /// At least the names and images of its containers, its pull secrets and its service account.
+    pub(crate) excerpt: &'a Value,
 }
 
 impl<'a> PodSpec<'a> {
-    pub(crate) fn new(path: Path, value: &'a Value) -> Self {
-        Self { path, value }
+    pub(crate) fn new(object: &'a Object, path: Path, excerpt: &'a Value) -> Self {
+        Self { object, path, excerpt }
     }
 
     /// Its JSON.
     pub fn value(&self) -> &'a Value {
-        self.value
+        self.object.pointer(self.path.as_str()).unwrap_or(&Value::Null)
     }
 
     /// Its path in the object.
@@ -30,13 +32,13 @@ impl<'a> PodSpec<'a> {
     pub fn containers(&self) -> Vec<Container<'a>> {
         let lists = [("initContainers", true), ("containers", false)];
         let containers = lists.into_iter().flat_map(|(list, is_init)| {
-            let entries = self.value[list].as_array().into_iter().flatten().enumerate();
+            let entries = self.excerpt[list].as_array().into_iter().flatten().enumerate();
             entries.filter(|(_, entry)| entry.is_object()).map(move |(index, entry)| Container {
                 name: entry["name"].as_str().unwrap_or_default(),
                 image: entry["image"].as_str().unwrap_or_default(),
                 is_init,
                 index,
-                image_path: self.path.join(list).join(index).join("image"),
+                image_path: self.path.join(list).with_key(index).with_key("image"),
             })
         });
         containers.collect()

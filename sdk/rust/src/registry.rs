@@ -48,7 +48,7 @@ impl Default for Access {
 impl Access {
     /// Uses the pull secrets of `pod` and of its service account.
     pub fn of(pod: &PodSpec<'_>) -> Self {
-        let (pod, mut access) = (pod.value(), Self::default());
+        let (pod, mut access) = (pod.excerpt, Self::default());
         let secrets = pod["imagePullSecrets"].as_array().into_iter().flatten();
         access.pull_secrets =
             secrets.filter_map(|secret| secret["name"].as_str().map(str::to_owned)).collect();

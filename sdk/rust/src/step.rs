@@ -1,5 +1,7 @@
 //! The options of one step.
 
+use std::ops::Not;
+
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -16,10 +18,15 @@ pub struct Step<'plan> {
 #[serde(rename_all = "camelCase")]
 struct Options {
     because: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     answers: Vec<Answer>,
+    #[serde(skip_serializing_if = "Not::not")]
     independent: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     failure_events: Vec<Event>,
+    #[serde(skip_serializing_if = "Not::not")]
     permanent: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     uses: Vec<Value>,
 }
 

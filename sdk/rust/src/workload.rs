@@ -1,5 +1,7 @@
 //! The kinds that have a pod template.
 
+use std::borrow::Cow;
+
 use serde::Deserialize;
 
 use crate::{Error, Handles, Kind, Object, Path, PodSpec, Result};
@@ -9,20 +11,15 @@ use crate::{Error, Handles, Kind, Object, Path, PodSpec, Result};
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct WorkloadKind {
-    api_version: String,
-    kind: String,
+    api_version: Cow<'static, str>,
+    kind: Cow<'static, str>,
     pod_spec: Option<String>,
 }
 
 impl WorkloadKind {
     /// A kind with its pod spec in the usual place.
-    #[expect(clippy::needless_pass_by_value, reason = "most kinds are constants")]
     pub fn new(kind: Kind) -> Self {
-        Self {
-            api_version: kind.api_version().to_owned(),
-            kind: kind.name().to_owned(),
-            pod_spec: None,
-        }
+        Self { api_version: kind.api_version, kind: kind.kind, pod_spec: None }
     }
 
     /// Kubernetes' own workloads whose pod template can be changed.
@@ -40,12 +37,12 @@ impl WorkloadKind {
 
     /// The kind.
     pub fn kind(&self) -> Kind {
-        Kind::owned(self.api_version.clone(), self.kind.clone())
+        Kind { api_version: self.api_version.clone(), kind: self.kind.clone() }
     }
 
     /// Where its pod spec is, as keys joined by dots.
     pub fn pod_spec(&self) -> &str {
-        match (&self.pod_spec, self.api_version.as_str(), self.kind.as_str()) {
+        match (&self.pod_spec, &*self.api_version, &*self.kind) {
             (Some(path), ..) => path,
             (None, "batch/v1", "CronJob") => "spec.jobTemplate.spec.template.spec",
             (None, "v1", "Pod") => "spec",
@@ -111,8 +108,8 @@ impl Workloads {
 
     /// The entry for the kind of `object`.
     pub fn kind_of(&self, object: &Object) -> Option<&WorkloadKind> {
-        let kind = object.kind();
-        self.0.iter().find(|workload| workload.kind() == kind)
+        let wanted = object.type_meta();
+        self.0.iter().find(|own| (&*own.api_version, &*own.kind) == wanted)
     }
 
     /// The pod spec of `object`, wherever its kind keeps that.

@@ -51,7 +51,7 @@ fn the_change_window_example_passes_its_cases() {
 
 #[test]
 fn each_bundled_plugin_passes_its_cases() {
-    for (name, _) in tagwire::BUNDLED {
+    for name in tagwire::BUNDLED.iter().map(|plugin| plugin.name) {
         let cases = workspace().join("plugins").join(name).join("tests");
         assert_passes(&Desk::new(), &["--plugin".as_ref(), name.as_ref()], &cases);
     }

@@ -22,6 +22,11 @@ fn index(probe: &Offline, script: &Value) -> Outcome {
     ))
 }
 
+fn index_and_react(probe: &Offline, index: &Value, react: &Value) -> Outcome {
+    let object = scripted(DEPLOYMENT.workload("web", &["app"]), "probe", react);
+    probe.run(&annotated(object, "probe.example/index", &index.to_string()))
+}
+
 #[track_caller]
 fn assert_fails(outcome: &Outcome, cause: &str) {
     assert!(
@@ -65,6 +70,35 @@ fn a_failed_call_takes_nothing_from_the_next() {
         }
     }
     assert_eq!(react(&probe, &json!([set])).writes.len(), 1);
+}
+
+#[test]
+fn only_a_plugin_that_asks_for_it_reacts_in_the_instance_that_has_indexed() {
+    for (reuses, counts) in [(false, ["1", "1"]), (true, ["1", "2"])] {
+        let probe = probe(&json!({"settings": {"reusesInstance": reuses}}));
+        // The second round shows that no instance outlasts its object.
+        for _ in 0..2 {
+            let outcome = index_and_react(&probe, &json!(["itself", "count"]), &json!(["count"]));
+            let messages: Vec<_> = outcome.notes.iter().map(|own| &own.message).collect();
+            assert_eq!(messages, counts);
+        }
+    }
+}
+
+#[test]
+fn a_reused_instance_keeps_the_two_calls_apart() {
+    let probe = probe(&json!({"settings": {"reusesInstance": true}, "limits": {"time": "1s"}}));
+    let (keep, read) = (json!(["itself"]), json!({"follow": ["/a", "b", "c"]}));
+    for (action, cause) in
+        [("itself", "only `index`"), ("trap", "panicked"), ("loop", "limits.time")]
+    {
+        let outcome = index_and_react(&probe, &keep, &json!([action]));
+        assert_fails(&outcome, cause);
+        assert!(outcome.triggers.is_some(), "the result of `index` is lost after {action}");
+    }
+    assert_fails(&index_and_react(&probe, &json!([read]), &json!([])), "may read inputs");
+    let unfollowed = index_and_react(&probe, &json!([]), &json!(["trap"]));
+    assert_eq!((unfollowed.error, unfollowed.triggers), (None, None));
 }
 
 #[test]

@@ -19,7 +19,7 @@ use tagwire_rig::{
 use crate::support::{PROBE, World, numbered, probe_config};
 
 fn image_triggers() -> &'static [u8] {
-    BUNDLED.iter().find(|(name, _)| *name == "image-triggers").unwrap().1
+    BUNDLED.iter().find(|own| own.name == "image-triggers").unwrap().wasm
 }
 
 fn wait_until_live(host: &Host, component: &[u8]) -> Result<()> {

@@ -65,8 +65,9 @@ pub struct Outcome {
 
 impl Offline {
     pub fn bundled(name: &str, yaml: &str) -> Result<Self, StartError> {
-        let (_, wasm) = BUNDLED.iter().find(|(own, _)| *own == name).unwrap();
-        Self::load(wasm, Origin::Bundled, yaml)
+        let plugin = BUNDLED.iter().find(|own| own.name == name).unwrap();
+        assert_eq!(plugin.digest, Digest::of(plugin.wasm));
+        Self::load(plugin.wasm, Origin::Bundled, yaml)
     }
 
     pub fn load(wasm: &[u8], origin: Origin, yaml: &str) -> Result<Self, StartError> {
@@ -159,16 +160,21 @@ impl Offline {
         let Some(handles) = self.plugin.handling(&outline) else { return Ok(()) };
         let object = outline.to_object(handles.status);
 
-        let indexed = self.plugin.index(&object, self.circumstances).await?;
+        let (versions, inputs) = ((&object, &object), Arc::new(self.inputs()));
+        let (indexed, reaction) =
+            self.plugin.index(versions, Some(inputs.clone()), self.circumstances).await?;
         outcome.notes = indexed.reports;
         let Some(triggers) = indexed.triggers else { return Ok(()) };
         outcome.triggers.insert(triggers.iter().map(describe).collect()).sort();
 
-        let inputs = Arc::new(self.inputs());
-        let decision = self
-            .plugin
-            .decide(PlanCall::React, (&object, &object), inputs.clone(), self.circumstances)
-            .await?;
+        let decision = match reaction {
+            Some(reaction) => reaction.result?,
+            None => {
+                self.plugin
+                    .decide(PlanCall::React, versions, inputs.clone(), self.circumstances)
+                    .await?
+            }
+        };
         outcome.asked.clone_from(&inputs.asked.lock());
         outcome.notes.extend(decision.reports);
         outcome.run_again_after = decision.run_again_after;

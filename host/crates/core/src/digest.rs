@@ -6,7 +6,7 @@ use sha2::{Digest as _, Sha256};
 
 /// The SHA-256 of some bytes, such as a component or a manifest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Digest([u8; 32]);
+pub struct Digest(pub [u8; 32]);
 
 impl Digest {
     /// Hashes `bytes`.

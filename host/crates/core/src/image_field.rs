@@ -11,7 +11,7 @@ pub(crate) const MAX_REFERENCE_BYTES: usize = 1024;
 
 /// The name beside the field at `path`. For an image, that is the name of its container.
 pub(crate) fn name_beside<'a>(path: &Pointer, object: &'a Value) -> Option<&'a str> {
-    object.pointer(path.parent()?.as_str())?["name"].as_str().filter(|name| !name.is_empty())
+    path.parent()?.resolve(object).ok()?["name"].as_str().filter(|name| !name.is_empty())
 }
 
 /// The path and the value that a field has in `object`. A container is found by its `name`, because
@@ -22,9 +22,8 @@ pub fn locate<'a>(
     object: &'a Value,
 ) -> Option<(PointerBuf, &'a Value)> {
     let (container, key) = path.split_back()?;
-    let list = container
-        .parent()
-        .and_then(|list| Some((list, object.pointer(list.as_str())?.as_array()?)));
+    let list =
+        container.parent().and_then(|list| Some((list, list.resolve(object).ok()?.as_array()?)));
     let path = match name.zip(list) {
         Some((name, (list, items))) => {
             let index = items.iter().position(|item| item["name"] == name)?;
@@ -32,7 +31,7 @@ pub fn locate<'a>(
         }
         None => path.to_buf(),
     };
-    let value = object.pointer(path.as_str())?;
+    let value = path.resolve(object).ok()?;
     Some((path, value))
 }
 
@@ -49,7 +48,7 @@ pub struct ImageInUse {
 pub fn images_in(object: &Outline<'_>) -> Vec<ImageInUse> {
     let mut found = Vec::new();
     for (name, json) in object.body().filter(|(name, _)| *name != "status") {
-        add_images(name, &serde_json::from_str(json.get()).unwrap_or_default(), None, &mut found);
+        add_images(name, &serde_json::from_str(json).unwrap_or_default(), None, &mut found);
     }
     found
 }

@@ -1,5 +1,6 @@
 //! Kubernetes objects of any kind, kept as JSON text.
 
+mod json;
 mod key_mistakes;
 mod kind;
 mod managed_fields;
@@ -13,6 +14,7 @@ use std::{fmt, sync::Arc};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Serialize};
 
+use self::json::Json;
 use crate::text::shell_word;
 
 pub use self::{
@@ -89,7 +91,7 @@ pub struct Object {
     key: Key,
     resource: Arc<Resource>,
     uid: Box<str>,
-    json: Box<str>,
+    json: Json,
     status: Status,
     fingerprint: u64,
     may_have_undo: bool,
@@ -127,16 +129,16 @@ impl Object {
 
     /// Its JSON, with `apiVersion` and `kind`.
     pub fn json(&self) -> &str {
-        &self.json
+        self.json.text()
     }
 
     /// This version, with the JSON of a `status` if it was stored without one.
     pub fn with_status(&self, status: &str) -> Result<Self, Malformed> {
-        match self.json.strip_suffix('}').filter(|_| self.status != Status::Shown) {
+        match self.json().strip_suffix('}').filter(|_| self.status != Status::Shown) {
             Some(rest) => {
                 Self::parse(&self.resource, &format!(r#"{rest},"status":{status}}}"#), true)
             }
-            None => Self::parse(&self.resource, &self.json, true),
+            None => Self::parse(&self.resource, self.json(), true),
         }
     }
 
@@ -158,7 +160,7 @@ impl Object {
 
     /// Splits its JSON into top-level members.
     pub fn outline(&self) -> Result<Outline<'_>, Malformed> {
-        Outline::parse(&self.resource, &self.json)
+        Outline::of(self)
     }
 
     /// Its URL path.

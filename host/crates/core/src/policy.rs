@@ -87,7 +87,7 @@ impl Policy {
 
     /// The [`Self::version`] of `object`.
     pub fn version_of(object: &Outline<'_>) -> (String, i64) {
-        let generation = object.metadata("generation").and_then(|own| own.get().parse().ok());
+        let generation = object.metadata("generation").and_then(|own| own.parse().ok());
         (object.uid().to_owned(), generation.unwrap_or_default())
     }
 

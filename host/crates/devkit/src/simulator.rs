@@ -186,7 +186,8 @@ impl Run<'_> {
             Reconcile::begin(&self.engine, plugin, key, self.failed_attempts)
                 .ok_or(Outcome::Unchanged)
         };
-        let Indexed { triggers, conditions } = begin()?.index().await?;
+        let mut reconcile = begin()?;
+        let Indexed { triggers, conditions } = reconcile.index(true).await?;
         self.record_all(conditions);
         for trigger in triggers.ok_or(Outcome::Unchanged)? {
             if let Trigger::Tag(tag) = trigger {
@@ -194,7 +195,7 @@ impl Run<'_> {
             }
         }
         loop {
-            let Reconciled { outcome, conditions, run_again_after, .. } = begin()?.react().await;
+            let Reconciled { outcome, conditions, run_again_after, .. } = reconcile.react().await;
             if outcome != Outcome::Loading || !self.read_requested_sources().await {
                 self.record_all(conditions.unwrap_or_default());
                 if let Some(delay) = run_again_after {
@@ -202,6 +203,7 @@ impl Run<'_> {
                 }
                 return Ok(outcome);
             }
+            reconcile = begin()?;
         }
     }
 

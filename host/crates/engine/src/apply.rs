@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 use tagwire_core::{
     ApiError, change_cause,
     event::Event,
-    history::{self, History},
+    history,
     object::{Object, Outline},
     plan::{Diff, ImageChange, Meaning, NewImage, Operation, Options, Write},
 };
@@ -36,7 +36,7 @@ pub(crate) async fn apply(
     // The history goes into the same patch as the images, so that neither lands without the other.
     if !diff.uses.is_empty() && !is_dry_run {
         let Ok(outline) = object.outline() else { return Outcome::Stale };
-        if let Some(mut history) = admitted.add_to(&History::of(&outline)) {
+        if let Some(mut history) = admitted.add_to(&reconcile.history_of(object, &outline)) {
             if reconcile.is_unhealthy() {
                 history.mark_unhealthy_before();
             }

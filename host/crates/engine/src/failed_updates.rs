@@ -3,13 +3,13 @@
 //!
 //! This needs neither the plugin nor a registry, so their outage cannot delay a rollback.
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
 use tagwire_core::{
     ApiError, change_cause,
     directive::{Action, DirectiveSpec, Target},
     event::Event,
-    history::{self, Change, RollbackTarget, Running},
+    history::{self, Change, History, RollbackTarget},
     plan::{Diff, NewImage, Write},
     policy::OnFailure,
     rollout::Phase,
@@ -48,9 +48,13 @@ pub(crate) async fn handle(reconcile: &Reconcile<'_>) -> Result<(), Outcome> {
     let nothing = Diff::default();
     let proposal = Proposal::new(reconcile, reconcile.plugin(), reconcile.object(), &nothing)?;
     let failed = failed.filter(|own| proposal.history.last_update().as_ref() == Some(&own.update));
-    let running = proposal.history.running_in(&proposal.outline);
-    let condemned: Vec<_> =
-        running.iter().filter_map(|own| condemn(&proposal, own, failed.as_ref())).collect();
+    // Finding an object's images costs more than the rest, and few changes are condemned.
+    let running = LazyLock::new(|| proposal.history.running_in(&proposal.outline));
+    let changes = proposal.history.last_changes().into_iter();
+    let condemned: Vec<_> = changes
+        .filter_map(|change| condemn(&proposal, change, failed.as_ref()))
+        .filter(|own| running.iter().any(|image| image.change.as_ref() == Some(&own.change)))
+        .collect();
 
     let failure = failed.as_ref().and_then(|own| own.observation.failure());
     let written = match failure {
@@ -80,17 +84,16 @@ pub(crate) async fn handle(reconcile: &Reconcile<'_>) -> Result<(), Outcome> {
     }
 }
 
-fn condemn(
-    proposal: &Proposal<'_>,
-    running: &Running,
-    failed: Option<&Tracker>,
-) -> Option<Condemned> {
+fn condemn(proposal: &Proposal<'_>, change: Change, failed: Option<&Tracker>) -> Option<Condemned> {
     // A rollback never sets off another.
-    let (image, change) = (&running.image, running.change.clone().filter(|own| !own.is_rollback)?);
+    if change.is_rollback {
+        return None;
+    }
+    let (image, at) = (&change.field.image.clone(), change.at);
     let choice = annotations::on_failure(&proposal.outline).ok().flatten();
     for policy in proposal.policies.covering(image) {
         let series = proposal.reconcile.follower.peek_at_series(&Group::series(&policy.key, image));
-        let is_part = |started| running.is_update_to(image, started);
+        let is_part = |started: Option<_>| started.is_some_and(|time| at >= time);
         if let Some(rollout) = series.halted(image) {
             let own_choice = choice.filter(|_| rollout.status.phase == Phase::Failed);
             let goes_back =
@@ -138,7 +141,8 @@ async fn take_back(
     }
 
     let mut json = serde_json::from_str(object.json()).map_err(ApiError::decode)?;
-    let (mut history, mut patch, mut events) = (proposal.history.clone(), Vec::new(), Vec::new());
+    let (mut history, mut patch, mut events) =
+        (History::clone(&proposal.history), Vec::new(), Vec::new());
     if let Some(reason) = failure {
         history.mark_failed(reason);
     }
@@ -237,7 +241,7 @@ pub(crate) async fn block(
 async fn mark(proposal: &Proposal<'_>, reason: &str) -> Result<bool, Interruption> {
     let may_write = checks::may_write(proposal).await?;
     if may_write {
-        let mut history = proposal.history.clone();
+        let mut history = History::clone(&proposal.history);
         history.mark_failed(reason);
         apply::annotate(
             proposal,

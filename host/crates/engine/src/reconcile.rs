@@ -8,7 +8,11 @@ mod outcome;
 mod policies;
 mod substitutes;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -16,14 +20,14 @@ use serde_json::Value;
 use tagwire_core::{
     ApiError,
     event::{Event, Severity},
-    history::Author,
+    history::{Author, History},
     inquiry::Candidate,
-    object::{Key, Object},
+    object::{Key, Object, Outline},
     plan::{NewImage, Operation},
     policy::Policies,
     submission::Change,
 };
-use tagwire_plugin::{PlanCall, Plugin};
+use tagwire_plugin::{Decision, PlanCall, Plugin, ReactError};
 
 use tokio::sync::OnceCell;
 
@@ -65,11 +69,14 @@ pub struct Reconcile<'a> {
     /// Those that can concern the object, and all of them once a plan is for other objects too.
     directives: [OnceCell<KnownDirectives>; 2],
     live_object: OnceCell<Value>,
+    history: OnceLock<Arc<History>>,
 }
 
 /// What a reconcile has collected so far.
 #[derive(Default)]
 struct Progress {
+    /// From a call of `react` that was made together with `index`.
+    first_decision: Option<Result<Decision, ReactError>>,
     conditions: Option<Vec<Transition>>,
     run_again_after: Option<Duration>,
     /// The new images that the plugin wants.
@@ -131,6 +138,7 @@ impl<'a> Reconcile<'a> {
             progress: Mutex::default(),
             directives: Default::default(),
             live_object: OnceCell::new(),
+            history: OnceLock::new(),
         })
     }
 
@@ -267,6 +275,16 @@ impl<'a> Reconcile<'a> {
             Ok(serde_json::from_str(&json).map_err(ApiError::decode)?)
         };
         self.live_object.get_or_try_init(get).await
+    }
+
+    /// The history of `object`, whose outline is given.
+    pub(crate) fn history_of(&self, object: &Arc<Object>, outline: &Outline<'_>) -> Arc<History> {
+        let parse = || Arc::new(History::of(outline));
+        if Arc::ptr_eq(object, self.object()) {
+            Arc::clone(self.history.get_or_init(parse))
+        } else {
+            parse()
+        }
     }
 
     pub(crate) fn now(&self) -> Timestamp {

@@ -71,10 +71,7 @@ impl Workers {
         let work = async {
             // The object is requeued when this replica becomes leader, and when its inputs sync.
             let is_indexed = reconcile.snapshot.is_indexed || self.index(&reconcile, job).await;
-            if is_indexed
-                && self.leadership.is_leading()
-                && self.engine.store.has_inputs_for(reconcile.plugin())
-            {
+            if is_indexed && self.may_react(&reconcile) {
                 self.react(&reconcile, job).await;
             } else if !self.leadership.is_leading() {
                 // The leader compares the two versions.
@@ -87,15 +84,20 @@ impl Workers {
         .await;
     }
 
+    fn may_react(&self, reconcile: &Reconcile<'_>) -> bool {
+        self.leadership.is_leading() && self.engine.store.has_inputs_for(reconcile.plugin())
+    }
+
     /// Calls `index` and stores the result. Returns whether to go on and call `react`.
     async fn index(&self, reconcile: &Reconcile<'_>, job: &Job<Key>) -> bool {
-        let Indexed { triggers, conditions } = match reconcile.index().await {
-            Ok(indexed) => indexed,
-            Err(outcome) => {
-                requeue(reconcile, job, outcome);
-                return false;
-            }
-        };
+        let Indexed { triggers, conditions } =
+            match reconcile.index(self.may_react(reconcile)).await {
+                Ok(indexed) => indexed,
+                Err(outcome) => {
+                    requeue(reconcile, job, outcome);
+                    return false;
+                }
+            };
         // A standby cannot report conditions. It leaves the object unindexed, so that they are
         // reported when it becomes the leader and indexes the object again.
         if !conditions.is_empty() && !self.leadership.is_leading() {
@@ -112,8 +114,8 @@ impl Workers {
 
         if !is_followed {
             job.reset_backoff();
-        } else if job.priority == Priority::Indexing {
-            // Index every listed object before reconciling any, so that a tag that moves can queue
+        } else if job.priority == Priority::Indexing && !reconcile.has_an_empty_plan() {
+            // Index every listed object before writing any, so that a tag that moves can queue
             // its followers early.
             job.requeue_after(Priority::Backlog, Duration::ZERO);
             return false;

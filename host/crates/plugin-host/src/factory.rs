@@ -19,14 +19,24 @@ pub struct PluginFactory {
     pub bundled: Bundled,
 }
 
-/// The name and the component of each plugin that is built into the binary.
+/// The plugins that are built into the binary.
 #[derive(Clone, Copy, Default)]
-pub struct Bundled(pub &'static [(&'static str, &'static [u8])]);
+pub struct Bundled(pub &'static [BundledPlugin]);
+
+/// One of those.
+pub struct BundledPlugin {
+    /// Its name.
+    pub name: &'static str,
+    /// Its component.
+    pub wasm: &'static [u8],
+    /// The digest of `wasm`. Computing it at run time would make all of `wasm` resident.
+    pub digest: Digest,
+}
 
 impl Bundled {
-    /// The component of the plugin with this name.
-    pub fn get(self, name: &str) -> Option<&'static [u8]> {
-        self.0.iter().find(|(own, _)| *own == name).map(|(_, wasm)| *wasm)
+    /// The plugin with this name.
+    pub fn get(self, name: &str) -> Option<&'static BundledPlugin> {
+        self.0.iter().find(|own| own.name == name)
     }
 }
 
@@ -45,28 +55,27 @@ pub struct Compiled {
 impl PluginFactory {
     /// Compiles `wasm`, or loads it from the compile cache.
     pub async fn compile(&self, wasm: &[u8], origin: Origin) -> Result<Compiled, CompileError> {
-        self.compile_with(wasm, origin, Effort::Full).await
+        self.compile_with((wasm, Digest::of(wasm)), origin, Effort::Full).await
     }
 
-    /// The same, with at least this `effort`.
+    /// The same, with at least this `effort`, for a component whose digest is known.
     pub async fn compile_with(
         &self,
-        wasm: &[u8],
+        (wasm, digest): (&[u8], Digest),
         origin: Origin,
         effort: Effort,
     ) -> Result<Compiled, CompileError> {
-        let digest = Digest::of(wasm);
         let component = self.compiler.component(&self.sandbox, wasm, digest, effort).await?;
         Ok(Compiled { component, digest, origin, trace: None })
     }
 
     /// The bundled plugin with this name.
     pub async fn bundled(&self, name: &str) -> anyhow::Result<Compiled> {
-        let wasm = self.bundled.get(name).with_context(|| {
-            let names: Vec<_> = self.bundled.0.iter().map(|(name, _)| *name).collect();
+        let plugin = self.bundled.get(name).with_context(|| {
+            let names: Vec<_> = self.bundled.0.iter().map(|own| own.name).collect();
             format!("{name:?} is not one of the bundled plugins: {}", names.join(", "))
         })?;
-        Ok(self.compile(wasm, Origin::Bundled).await?)
+        Ok(self.compile_with((plugin.wasm, plugin.digest), Origin::Bundled, Effort::Full).await?)
     }
 
     /// Starts a compiled component under `config`.

@@ -7,4 +7,4 @@ pub mod sandbox;
 
 mod factory;
 
-pub use self::factory::{Bundled, Compiled, PluginFactory};
+pub use self::factory::{Bundled, BundledPlugin, Compiled, PluginFactory};

@@ -19,14 +19,17 @@ use std::{
 
 use async_trait::async_trait;
 use futures::future::OptionFuture;
-use tagwire_core::Platform;
+use tagwire_core::{Digest, Platform};
 use tagwire_metrics::Metrics;
 use tagwire_plugin::{Config, LoadStatus, Loading, Origin, Plugin, PluginSet, Starts};
 use tokio::{sync::watch, time::timeout};
 
 pub use self::{directory::Directory, remote::Fetcher};
 use self::{directory::Files, load_log::LoadLog, slot::Slot};
-use crate::{Bundled, PluginFactory, sandbox::Cache};
+use crate::{
+    Bundled, PluginFactory,
+    sandbox::{Cache, Effort},
+};
 
 /// How long to wait before retrying a load whose failure may be temporary.
 const RETRY_DELAY: Duration = Duration::from_secs(10);
@@ -66,7 +69,7 @@ struct LoaderContext {
 trait StartPlugin: Send + Sync {
     async fn compile_and_start(
         &self,
-        wasm: &[u8],
+        component: (&[u8], Digest),
         origin: Origin,
         config: Config,
     ) -> anyhow::Result<Plugin>;
@@ -76,11 +79,11 @@ trait StartPlugin: Send + Sync {
 impl StartPlugin for PluginFactory {
     async fn compile_and_start(
         &self,
-        wasm: &[u8],
+        component: (&[u8], Digest),
         origin: Origin,
         config: Config,
     ) -> anyhow::Result<Plugin> {
-        self.start(&self.compile(wasm, origin).await?, config).await
+        self.start(&self.compile_with(component, origin, Effort::Full).await?, config).await
     }
 }
 
@@ -243,7 +246,8 @@ impl Loader {
         plugins: &mut Vec<Arc<Plugin>>,
         statuses: &mut Vec<LoadStatus>,
     ) {
-        for &(name, wasm) in self.context.bundled.0 {
+        for plugin in self.context.bundled.0 {
+            let name = plugin.name;
             // A file of this name is most likely its replacement, so it does not start meanwhile.
             let is_awaited = !self.bundled.contains_key(name)
                 && self.files.get(name).is_some_and(|slot| slot.loading(name, None).is_some());
@@ -255,7 +259,7 @@ impl Loader {
             let (files, slot) =
                 (found.get(name).unwrap_or(&none), self.bundled.entry(name).or_default());
             slot.configure(files).await;
-            slot.refresh_bundled(&self.context, (name, wasm), files).await;
+            slot.refresh_bundled(&self.context, plugin, files).await;
             statuses.extend(slot.statuses(name, files));
             plugins.extend(slot.plugin().cloned());
         }

@@ -1,8 +1,8 @@
-//! Runs components, each call in a fresh instance and within its limits.
+//! Runs components, in a fresh instance for each object and within their limits.
 //!
 //! A guest can call only the functions of the WIT, which read inputs and collect a plan, and a WASI
-//! with no files or network. No instance outlives its call, so no state passes from one object's
-//! call to another's.
+//! with no files or network. An instance sees one object, so no state passes from one object's call
+//! to another's.
 
 mod bindings;
 mod budget;

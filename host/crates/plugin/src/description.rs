@@ -65,6 +65,9 @@ pub struct Description {
     /// is not called again for its own write.
     #[serde(default)]
     pub converges: bool,
+    /// Whether `react` may run in the instance that has just run `index` for the same object.
+    #[serde(default)]
+    pub reuses_instance: bool,
     /// The back-off after its failures.
     #[serde(default)]
     pub retry: Retry,

@@ -1,6 +1,10 @@
 //! The interface for calling a plugin's code, independent of how that code is run.
 
-use std::{collections::HashSet, sync::Arc, time::SystemTime};
+use std::{
+    collections::HashSet,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use async_trait::async_trait;
 use tagwire_core::{
@@ -26,8 +30,14 @@ pub trait Guest: Send + Sync {
     /// Calls `describe`, and returns its JSON.
     async fn describe(&self) -> Result<String, CallError>;
 
-    /// Calls `index`.
-    async fn index(&self, object: &Object, context: CallContext) -> Result<CallOutput, CallError>;
+    /// Calls `index`. If that keeps the object and `then_react` is given, it may also call `react`
+    /// with those inputs, in the same instance.
+    async fn index(
+        &self,
+        object: &Object,
+        then_react: Option<(Arc<dyn Inputs>, Readable)>,
+        context: CallContext,
+    ) -> Result<(CallOutput, Option<Reaction<CallOutput, CallError>>), CallError>;
 
     /// Calls `react`, `gate` or `health`, which may read the `readable` objects.
     async fn plan(
@@ -73,6 +83,15 @@ pub struct CallOutput {
     pub refusals: Vec<(String, String)>,
     /// From `health`.
     pub verdict: Option<Verdict>,
+}
+
+/// A call of `react` that was made together with `index`.
+#[derive(Debug)]
+pub struct Reaction<T, E> {
+    /// What it gave.
+    pub result: Result<T, E>,
+    /// How long it took.
+    pub duration: Duration,
 }
 
 /// The calls that read inputs and make a plan.

@@ -35,7 +35,7 @@ pub use self::{
     description::{Description, Handles, Starts},
     endpoint::{Endpoint, Format},
     grants::{Grants, MissingGrants},
-    guest::{CallContext, CallError, CallOutput, Guest, PlanCall},
+    guest::{CallContext, CallError, CallOutput, Guest, PlanCall, Reaction},
     limits::{Exceeded, Limits},
     plugin_set::{Gates, LoadStatus, Loading, PluginSet},
     rbac::PolicyRules,
@@ -198,13 +198,22 @@ impl Plugin {
         self.grants().allow_requests()
     }
 
-    /// Asks what `object` follows.
+    /// Asks what `object` follows. Given `inputs`, a plugin that reuses its instance is also asked
+    /// for its plan, as by [`Self::decide`].
     pub async fn index(
         &self,
-        object: &Object,
+        (object, view): (&Object, &Object),
+        inputs: Option<Arc<dyn Inputs>>,
         context: CallContext,
-    ) -> Result<CallOutput, CallError> {
-        self.guest.index(object, context).await
+    ) -> Result<(CallOutput, Option<Reaction<Decision, ReactError>>), CallError> {
+        let inputs = inputs.filter(|_| self.description.reuses_instance);
+        let then_react = inputs.map(|inputs| (inputs, self.readable()));
+        let (output, reaction) = self.guest.index(view, then_react, context).await?;
+        let reaction = reaction.map(|Reaction { result, duration }| Reaction {
+            result: result.map_err(ReactError::from).and_then(|own| self.decision(own, object)),
+            duration,
+        });
+        Ok((output, reaction))
     }
 
     /// Calls the plugin for a plan, authorizes the plan, and compares it with the object. The plugin
@@ -216,8 +225,11 @@ impl Plugin {
         inputs: Arc<dyn Inputs>,
         context: CallContext,
     ) -> Result<Decision, ReactError> {
-        let CallOutput { plan, reports, notices, objection, refusals, .. } =
-            self.guest.plan(call, view, inputs, self.readable(), context).await?;
+        self.decision(self.guest.plan(call, view, inputs, self.readable(), context).await?, object)
+    }
+
+    fn decision(&self, output: CallOutput, object: &Object) -> Result<Decision, ReactError> {
+        let CallOutput { plan, reports, notices, objection, refusals, .. } = output;
         authorize::check(&plan.steps, object, &self.description, self.grants())
             .map_err(ReactError::Refused)?;
         notices

@@ -1,6 +1,6 @@
 //! A plugin whose code is a closure, for the unit tests of the crates that call or load plugins.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
@@ -8,7 +8,7 @@ use tagwire_core::{Digest, health::Verdict, input::Inputs, object::Object};
 
 use crate::{
     CallContext, CallError, CallOutput, Config, Description, Guest, Origin, PlanCall, Plugin,
-    Readable,
+    Reaction, Readable,
 };
 
 type Script =
@@ -36,8 +36,17 @@ impl Guest for ScriptedGuest {
         Ok(self.description.clone())
     }
 
-    async fn index(&self, _: &Object, _: CallContext) -> Result<CallOutput, CallError> {
-        Ok(CallOutput { triggers: Some(HashSet::new()), ..CallOutput::default() })
+    async fn index(
+        &self,
+        object: &Object,
+        then_react: Option<(Arc<dyn Inputs>, Readable)>,
+        _: CallContext,
+    ) -> Result<(CallOutput, Option<Reaction<CallOutput, CallError>>), CallError> {
+        let reaction = then_react.map(|(inputs, _)| Reaction {
+            result: (self.script)(object, &*inputs, &PlanCall::React),
+            duration: Duration::ZERO,
+        });
+        Ok((CallOutput { triggers: Some(HashSet::new()), ..CallOutput::default() }, reaction))
     }
 
     async fn plan(

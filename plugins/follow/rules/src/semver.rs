@@ -19,8 +19,8 @@ pub(crate) fn rank<'a>(
     refuted: &[Assumption<'a>],
 ) -> Ranking<'a> {
     let dialect = running::dialect(repository);
-    let mut all: Vec<_> =
-        repository.tags.iter().filter_map(|tag| Tag::parse(tag, dialect)).collect();
+    let mut all = Vec::with_capacity(repository.tags.len());
+    all.extend(repository.tags.iter().filter_map(|tag| Tag::parse(tag, dialect)));
     // Among spellings of one version, the one with the most numbers comes first, and then the one
     // whose `v` matches the running tag's.
     let has_a_v = repository.running.starts_with('v');

@@ -34,7 +34,7 @@ impl Order {
         let is_a_version =
             without_v(running).starts_with(|c: char| c.is_ascii_digit()) && !is_commit(running);
         match (Tag::parse(running, Dialect::COUNTING), self) {
-            (Some(tag), _) if is_a_version => tag.variant,
+            (Some(tag), _) if is_a_version => tag.variant.into(),
             (_, Self::Regex(_)) => String::new(),
             // A name's variant shows only beside the other tags.
             (_, Self::Semver(_)) => running.to_owned(),

@@ -7,9 +7,10 @@
 //! cli-2.12.0-php8.2      2.12.0                     variant cli-*-php8.2
 //! ```
 
-use std::cmp::Ordering;
+use std::{borrow::Cow, cmp::Ordering};
 
 use nodejs_semver::{Identifier, Version};
+use smallvec::{SmallVec, smallvec};
 
 /// A major version this large is a date.
 pub(crate) const SMALLEST_YEAR: u64 = 1900;
@@ -30,6 +31,9 @@ const COUNTERS: [&str; 13] =
 /// The variant of a tag with no prefix and no suffix.
 pub(crate) const PLAIN: &str = "*";
 
+/// Each follower parses many tags, and most of those need no allocation.
+type Numbers = SmallVec<[u64; 3]>;
+
 /// How to read the suffixes that mean one thing in some projects, and another in others.
 #[derive(Clone, Copy)]
 pub(crate) struct Dialect {
@@ -45,10 +49,10 @@ pub(crate) struct Tag<'a> {
     /// The first three numbers, and any pre-release.
     pub version: Version,
     /// All of the dotted numbers, as far as they are written.
-    pub numbers: Vec<u64>,
+    pub numbers: Numbers,
     pub counters: Vec<u64>,
     /// The tag with `*` for its version, and `#` for a named counter's number or a commit.
-    pub variant: String,
+    pub variant: Cow<'a, str>,
 }
 
 impl Dialect {
@@ -58,19 +62,24 @@ impl Dialect {
 
 impl<'a> Tag<'a> {
     pub(crate) fn parse(text: &'a str, dialect: Dialect) -> Option<Self> {
+        // Most tags are only numbers.
+        if let Some(numbers) = dotted_numbers(without_v(text)) {
+            return Some(Self::new(text, numbers, Vec::new(), Vec::new(), PLAIN.into()));
+        }
         let words: Vec<_> = text.split('-').collect();
         let (start, Core { numbers, rest, is_java }) = find_core(&words)?;
-        let mut variant =
-            words[..start].iter().flat_map(|word| [word, "-"]).collect::<String>() + PLAIN;
+        let mut variant: Cow<'_, str> =
+            words[..start].iter().flat_map(|word| [word, "-"]).collect();
+        variant += PLAIN;
         let (mut pre_release, mut counters) = (Vec::new(), Vec::new());
 
         if let Some(counter) = rest.strip_prefix('_').and_then(number) {
             counters.push(counter);
-            variant.push_str("_#");
+            variant += "_#";
         } else if let Some(word) = attached_pre_release(rest) {
             pre_release = identifiers(word);
         } else if numbers.len() > 1 || rest.is_empty() {
-            variant.push_str(rest);
+            variant += rest;
         } else {
             return None;
         }
@@ -105,19 +114,29 @@ impl<'a> Tag<'a> {
                     words.next_if_map(|next| number(next).filter(|_| is_counted).ok_or(next))?,
                 ))
             });
-            variant.push('-');
+            variant += "-";
             match named {
                 Some((name, counter)) => {
                     counters.push(counter);
-                    variant.extend([name, "#"]);
+                    variant.to_mut().extend([name, "#"]);
                 }
-                None => variant.push_str(if is_commit(word) { "#" } else { word }),
+                None => variant += if is_commit(word) { "#" } else { word },
             }
         }
 
+        Some(Self::new(text, numbers, pre_release, counters, variant))
+    }
+
+    fn new(
+        text: &'a str,
+        numbers: Numbers,
+        pre_release: Vec<Identifier>,
+        counters: Vec<u64>,
+        variant: Cow<'a, str>,
+    ) -> Self {
         let number = |index: usize| numbers.get(index).copied().unwrap_or_default();
         let version = Version::new(number(0), number(1), number(2), pre_release, Vec::new());
-        Some(Self { text, version, numbers, counters, variant })
+        Self { text, version, numbers, counters, variant }
     }
 
     /// Orders by version, and then by build. Variants play no part.
@@ -151,7 +170,7 @@ impl<'a> Tag<'a> {
 
 /// The word of a tag that has its version.
 struct Core<'a> {
-    numbers: Vec<u64>,
+    numbers: Numbers,
     /// What follows the numbers in the same word.
     rest: &'a str,
     /// Java 8 writes its version 8.0.502, build 7, as `8u502-b07`.
@@ -174,7 +193,7 @@ impl<'a> Core<'a> {
         if let Some((major, update)) = word.split_once('u')
             && let Some((major, update)) = number(major).zip(number(update))
         {
-            return Some(Self { numbers: vec![major, 0, update], rest: "", is_java: true });
+            return Some(Self { numbers: smallvec![major, 0, update], rest: "", is_java: true });
         }
         let end = word.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(word.len());
         let (numbers, rest) = word.split_at(word[..end].trim_end_matches('.').len());
@@ -239,8 +258,15 @@ fn identifiers(pre_release: &str) -> Vec<Identifier> {
         .collect()
 }
 
-fn dotted_numbers(text: &str) -> Option<Vec<u64>> {
-    text.split('.').map(number).collect()
+fn dotted_numbers(text: &str) -> Option<Numbers> {
+    let mut numbers = Numbers::new();
+    for digits in text.as_bytes().split(|byte| *byte == b'.') {
+        let add = |sum: u64, digit: &u8| {
+            sum.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?.into())
+        };
+        numbers.push(digits.iter().try_fold(0, add).filter(|_| !digits.is_empty())?);
+    }
+    Some(numbers)
 }
 
 fn number(text: &str) -> Option<u64> {

@@ -145,3 +145,16 @@
     objects:
       - kind: Deployment
         metadata: {name: web, annotations: {conformance.plugin.tagwire.dev/result: web-deploy}}
+
+- name: a plugin can react in the instance that has indexed
+  settings: {greeting: reuses}
+  objects:
+    - apiVersion: apps/v1
+      kind: Deployment
+      metadata:
+        name: web
+        annotations: {conformance.example/scenario: derived-name, conformance.example/with: web}
+  expect:
+    objects:
+      - kind: Deployment
+        metadata: {name: web, annotations: {conformance.plugin.tagwire.dev/result: web-deploy}}

@@ -78,6 +78,8 @@ func (c *conformance) Describe() (tagwire.Description, error) {
 		return tagwire.Description{}, errors.New("the greeting is broken")
 	case "converges":
 		description.Converges = true
+	case "reuses":
+		description.ReusesInstance = true
 	case "any":
 		description.JudgesAnyKind = true
 	case "off":

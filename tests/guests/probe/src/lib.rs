@@ -3,7 +3,11 @@
 //!
 //! It calls the bindings directly, to send what the SDK never would.
 
-use std::{hint::black_box, time::Duration};
+use std::{
+    hint::black_box,
+    sync::atomic::{AtomicU32, Ordering},
+    time::Duration,
+};
 
 use serde::Deserialize;
 use tagwire_sdk::{
@@ -30,6 +34,8 @@ enum Action {
     Recurse,
     Hoard,
     Flood,
+    /// Reports how often this instance has counted.
+    Count,
     Print(String),
     Fail(String),
     FailPermanently(String),
@@ -128,6 +134,10 @@ fn act(action: &Action) -> Result<(), Failure> {
         Action::Flood => loop {
             println!("{}", "flood ".repeat(100));
         },
+        Action::Count => {
+            static COUNT: AtomicU32 = AtomicU32::new(1);
+            report::waiting(&COUNT.fetch_add(1, Ordering::Relaxed).to_string());
+        }
         Action::Print(text) => println!("{text}"),
         Action::Fail(message) => return Err(Failure::Retryable(message.clone())),
         Action::FailPermanently(message) => return Err(Failure::Permanent(message.clone())),

@@ -42,8 +42,8 @@ impl KeyMistake {
         // Few objects have such a key below the top, and a scan costs far less than parsing.
         let domain = pattern.split('/').next().unwrap_or(pattern);
         for (name, json) in object.body() {
-            if name != "status" && json.get().contains(domain) {
-                let value = serde_json::from_str(json.get()).unwrap_or_default();
+            if name != "status" && json.contains(domain) {
+                let value = serde_json::from_str(json).unwrap_or_default();
                 visit_nested_keys(&value, name, &mut examine);
             }
         }
@@ -80,8 +80,14 @@ fn meant_by(key: &str, pattern: &str) -> Option<String> {
     let (head, name) = key.split_at(name.filter(|_| known != pattern).unwrap_or(key.len()));
     let is_near = head.len().abs_diff(known.len()) <= MAX_TYPING_ERRORS
         && !known.ends_with('/')
-        && strsim::osa_distance(&head.to_lowercase(), &known.to_lowercase()) <= MAX_TYPING_ERRORS;
+        && is_a_typing_error(&head.to_lowercase(), &known.to_lowercase());
     is_near.then(|| format!("{known}{name}"))
+}
+
+fn is_a_typing_error(text: &str, known: &str) -> bool {
+    // Each character that `known` lacks takes an edit. Counting those is far cheaper than the distance.
+    text.chars().filter(|own| !known.contains(*own)).nth(MAX_TYPING_ERRORS).is_none()
+        && strsim::osa_distance(text, known) <= MAX_TYPING_ERRORS
 }
 
 /// Visits the annotation and label keys of each template in `value`, with their places.

@@ -1,6 +1,6 @@
 //! Kinds, and where the API server serves them.
 
-use std::{fmt, sync::Arc};
+use std::{borrow::Cow, fmt, sync::Arc};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
@@ -47,8 +47,8 @@ pub struct Kind(Arc<TypeMeta>);
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct TypeMeta {
-    api_version: String,
-    kind: String,
+    api_version: Cow<'static, str>,
+    kind: Cow<'static, str>,
 }
 
 /// An `apiVersion` or a `kind` that no API server could serve.
@@ -65,7 +65,8 @@ pub enum InvalidKind {
 impl Kind {
     /// Validates both parts.
     pub fn new(api_version: &str, kind: &str) -> Result<Self, InvalidKind> {
-        TypeMeta { api_version: api_version.to_owned(), kind: kind.to_owned() }.try_into()
+        TypeMeta { api_version: api_version.to_owned().into(), kind: kind.to_owned().into() }
+            .try_into()
     }
 
     /// OpenShift's ImageStream, the one kind whose content the host understands.
@@ -88,8 +89,8 @@ impl Kind {
         (self.group() == "tagwire.dev").then(|| self.name())
     }
 
-    fn known(api_version: &str, kind: &str) -> Self {
-        Self(Arc::new(TypeMeta { api_version: api_version.to_owned(), kind: kind.to_owned() }))
+    fn known(api_version: &'static str, kind: &'static str) -> Self {
+        Self(Arc::new(TypeMeta { api_version: api_version.into(), kind: kind.into() }))
     }
 
     /// Such as `apps/v1`.
@@ -147,9 +148,9 @@ impl TryFrom<TypeMeta> for Kind {
             None => is_dns_label(&meta.api_version),
         };
         if !is_api_version {
-            Err(InvalidKind::ApiVersion(meta.api_version))
+            Err(InvalidKind::ApiVersion(meta.api_version.into()))
         } else if !is_dns_label(&meta.kind.to_ascii_lowercase()) {
-            Err(InvalidKind::Name(meta.kind))
+            Err(InvalidKind::Name(meta.kind.into()))
         } else {
             Ok(Self(Arc::new(meta)))
         }

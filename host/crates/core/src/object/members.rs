@@ -3,14 +3,13 @@
 use std::{
     borrow::{Borrow, Cow},
     collections::BTreeMap,
-    fmt,
 };
 
 use serde::{
-    Deserialize, Deserializer,
-    de::{MapAccess, Visitor},
+    Deserialize,
+    de::{Error as _, IgnoredAny},
 };
-use serde_json::value::RawValue;
+use serde_json::{Deserializer, Error, Result};
 
 /// A JSON string, borrowed unless it has escapes.
 #[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -22,40 +21,90 @@ impl Borrow<str> for Text<'_> {
     }
 }
 
-pub(super) type Members<'a> = BTreeMap<Text<'a>, &'a RawValue>;
+/// Each value is JSON text.
+pub(super) type Members<'a> = BTreeMap<Text<'a>, &'a str>;
 
-/// An object's members, and those of its metadata, from one pass over the text.
-#[derive(Default)]
-pub(super) struct Split<'a> {
+/// The members of an object, and of the maps that the host reads.
+#[derive(Debug, Default)]
+pub(super) struct Parts<'a> {
     /// All but `apiVersion`, `kind` and `metadata`. Items of a list lack the first two.
     pub body: Members<'a>,
+    /// All but `managedFields`.
     pub metadata: Members<'a>,
+    pub managed_fields: Option<&'a str>,
+    pub uid: Text<'a>,
+    pub labels: Members<'a>,
+    pub annotations: Members<'a>,
 }
 
-impl<'de> Deserialize<'de> for Split<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self::default())
-    }
-}
+/// JSON text that has yet to be read. With it, each byte is read once, where nested `RawValue`s
+/// would read it twice for each level.
+struct Rest<'a>(&'a str);
 
-impl<'de> Visitor<'de> for Split<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<Self, A::Error> {
-        while let Some(name) = members.next_key::<Text<'de>>()? {
-            match &*name.0 {
-                "metadata" => {
-                    self.metadata = members.next_value::<Option<_>>()?.unwrap_or_default();
-                }
-                "apiVersion" | "kind" => _ = members.next_value::<&RawValue>()?,
-                _ => _ = self.body.insert(name, members.next_value()?),
+impl<'a> Parts<'a> {
+    pub(super) fn parse(json: &'a str) -> Result<Self> {
+        let (mut parts, mut rest) = (Self::default(), Rest(json));
+        let mut body = rest.members(|name, rest| match name {
+            "metadata" => {
+                let metadata = rest.members(|name, rest| match name {
+                    "labels" => rest.members(Rest::skip).map(|own| parts.labels = own),
+                    "annotations" => rest.members(Rest::skip).map(|own| parts.annotations = own),
+                    _ => Rest::skip(name, rest),
+                });
+                metadata.map(|own| parts.metadata = own)
             }
+            _ => Rest::skip(name, rest),
+        })?;
+        Deserializer::from_str(rest.0).end()?;
+        body.retain(|name, _| !matches!(&*name.0, "apiVersion" | "kind" | "metadata"));
+        let (managed_fields, uid) =
+            (parts.metadata.remove("managedFields"), member(&parts.metadata, "uid")?);
+        Ok(Self { body, managed_fields, uid, ..parts })
+    }
+}
+
+impl<'a> Rest<'a> {
+    /// Reads an object, or a null, which has no members. `read` must read the value that it is at.
+    fn members(
+        &mut self,
+        mut read: impl FnMut(&str, &mut Self) -> Result<()>,
+    ) -> Result<Members<'a>> {
+        let mut members = Members::new();
+        if self.eat("null") {
+            return Ok(members);
         }
-        Ok(self)
+        self.expect("{")?;
+        while !self.eat("}") {
+            if !members.is_empty() {
+                self.expect(",")?;
+            }
+            let name: Text<'a> = self.value()?;
+            self.expect(":")?;
+            let start = self.0;
+            read(&name.0, self)?;
+            members.insert(name, start[..start.len() - self.0.len()].trim_ascii_start());
+        }
+        Ok(members)
+    }
+
+    fn skip(_name: &str, rest: &mut Self) -> Result<()> {
+        rest.value().map(|IgnoredAny| ())
+    }
+
+    fn value<T: Deserialize<'a>>(&mut self) -> Result<T> {
+        let mut values = Deserializer::from_str(self.0).into_iter();
+        let value = values.next().ok_or_else(|| Error::custom("it ends too early"))??;
+        self.0 = &self.0[values.byte_offset()..];
+        Ok(value)
+    }
+
+    fn eat(&mut self, token: &str) -> bool {
+        let rest = self.0.trim_start_matches([' ', '\t', '\n', '\r']).strip_prefix(token);
+        rest.map(|rest| self.0 = rest).is_some()
+    }
+
+    fn expect(&mut self, token: &str) -> Result<()> {
+        if self.eat(token) { Ok(()) } else { Err(Error::custom(format!("expected `{token}`"))) }
     }
 }
 
@@ -63,15 +112,15 @@ impl<'de> Visitor<'de> for Split<'de> {
 pub(super) fn member<'a, T: Default + Deserialize<'a>>(
     members: &Members<'a>,
     name: &str,
-) -> serde_json::Result<T> {
-    let text = members.get(name).map_or("null", |value| value.get());
+) -> Result<T> {
+    let text = members.get(name).copied().unwrap_or("null");
     serde_json::from_str::<Option<T>>(text).map(Option::unwrap_or_default)
 }
 
 /// Appends members to `json`, which must end inside an unclosed JSON object.
 pub(super) fn append<'m, 'a: 'm>(
     json: &mut String,
-    members: impl Iterator<Item = (&'m Text<'a>, &'m &'a RawValue)>,
+    members: impl Iterator<Item = (&'m Text<'a>, &'m &'a str)>,
 ) {
     for (Text(name), value) in members {
         if !json.ends_with('{') {
@@ -81,6 +130,47 @@ pub(super) fn append<'m, 'a: 'm>(
             Cow::Borrowed(plain) => json.extend(["\"", plain, "\""]),
             Cow::Owned(name) => json.push_str(&serde_json::Value::from(&**name).to_string()),
         }
-        json.extend([":", value.get()]);
+        json.extend([":", value]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::Value;
+
+    use super::*;
+
+    const OBJECT: &str = r#" { "kind" : "A" , "metadata" : { "uid" : "u" , "labels" : { "a" : "\"" } ,
+        "annotations":null,"n":1},"a\u003cb":[1,{"é":true}],"z":-1.5e3 } "#;
+
+    fn as_value(members: &Members<'_>) -> Value {
+        let member = |(name, value): (&Text<'_>, &&str)| {
+            assert_eq!(value.trim(), *value);
+            (name.0.to_string(), serde_json::from_str::<Value>(value).unwrap())
+        };
+        members.iter().map(member).collect()
+    }
+
+    #[test]
+    fn the_members_are_those_of_the_text() {
+        let parts = Parts::parse(OBJECT).unwrap();
+        assert_eq!(as_value(&parts.body).to_string(), r#"{"a<b":[1,{"é":true}],"z":-1500.0}"#);
+        assert_eq!(parts.metadata["labels"], r#"{ "a" : "\"" }"#);
+        assert_eq!(
+            (as_value(&parts.labels).to_string(), &*parts.uid.0),
+            (r#"{"a":"\""}"#.into(), "u")
+        );
+        assert!(parts.annotations.is_empty());
+    }
+
+    proptest! {
+        #[test]
+        fn nothing_but_json_is_accepted(at in 0..OBJECT.len(), cut in 0..3_usize, put in r#"[{}\[\],:" 1a\x0c]{0,2}"#) {
+            let mut text = OBJECT.to_owned();
+            let start = text.floor_char_boundary(at);
+            text.replace_range(start..text.floor_char_boundary(at + cut).max(start), &put);
+            prop_assert!(Parts::parse(&text).is_err() || serde_json::from_str::<IgnoredAny>(&text).is_ok(), "{text}");
+        }
     }
 }

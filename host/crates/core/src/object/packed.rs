@@ -35,7 +35,7 @@ pub struct Packed {
 impl Packer {
     /// Compresses `object`.
     pub fn pack(&mut self, object: &Object) -> Packed {
-        let json = object.json.as_bytes();
+        let json = object.json().as_bytes();
         let from_this_object = || {
             let dictionary = json[..json.len().min(MAX_DICTIONARY_BYTES)].into();
             Arc::new(KindData { resource: Arc::clone(&object.resource), dictionary })

@@ -259,8 +259,8 @@ impl Claim {
 /// The patch operation that gives `document` what `edit` wants, unless it has that already.
 fn operation(edit: &Edit, document: &Value) -> Result<Option<PatchOperation>, &'static str> {
     let (parent_path, _) = edit.path.split_back().ok_or("it is the whole object")?;
-    let parent = document.pointer(parent_path.as_str());
-    let current = document.pointer(edit.path.as_str()).unwrap_or(&Value::Null);
+    let parent = parent_path.resolve(document).ok();
+    let current = edit.path.resolve(document).unwrap_or(&Value::Null);
     let value = edit.want.to_value();
 
     if matches!(edit.want, Want::Image(_)) {

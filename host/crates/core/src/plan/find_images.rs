@@ -41,13 +41,13 @@ impl<'a> ValueChange<'a> {
         if !is_desired_state(self.path) && !self.is_image && self.declared.is_empty() {
             return Vec::new();
         }
-        let value = self.after.pointer(self.path.as_str()).unwrap_or(&Value::Null);
+        let value = self.path.resolve(self.after).unwrap_or(&Value::Null);
         let mut found = Vec::new();
         visit_strings(value, &mut self.path.to_buf(), &mut |path, text| {
             self.find_in(path, text, &mut found);
         });
 
-        let before = self.before.pointer(self.path.as_str()).unwrap_or(&Value::Null);
+        let before = self.path.resolve(self.before).unwrap_or(&Value::Null);
         for used in self.declared {
             if found.iter().any(|new| new.used.image == used.image) {
                 continue;

@@ -4,8 +4,6 @@
 //! frequent updates would starve the write. The guard tests only what the plugin could see.
 
 use json_patch::{PatchOperation, jsonptr::PointerBuf};
-use serde::Serialize;
-use serde_json::value::RawValue;
 
 use crate::object::{Malformed, Object, Status};
 
@@ -24,7 +22,7 @@ impl<'a> Guard<'a> {
         // The server compares strings byte for byte, escapes included, so the values are kept
         // exactly as it sent them. It treats a test for null as a test that the member is missing.
         let metadata = |name: &str| {
-            let value = outline.metadata(name).map_or("null", RawValue::get);
+            let value = outline.metadata(name).unwrap_or("null");
             (PointerBuf::from_tokens(["metadata", name]), value)
         };
         let has_subresource = object.resource().has_status;
@@ -37,9 +35,8 @@ impl<'a> Guard<'a> {
                 METADATA.into_iter().chain(["generation"]).map(metadata).collect()
             }
             _ => {
-                let body = outline
-                    .body()
-                    .map(|(name, value)| (PointerBuf::from_tokens([name]), value.get()));
+                let body =
+                    outline.body().map(|(name, value)| (PointerBuf::from_tokens([name]), value));
                 METADATA.into_iter().map(metadata).chain(body).collect()
             }
         };
@@ -48,18 +45,12 @@ impl<'a> Guard<'a> {
 
     /// The JSON Patch that makes `changes` if the guard holds.
     pub fn to_patch(&self, changes: &[PatchOperation]) -> serde_json::Result<Vec<u8>> {
-        #[derive(Serialize)]
-        #[serde(untagged)]
-        enum Entry<'a> {
-            Test { op: &'static str, path: &'a str, value: &'a RawValue },
-            Change(&'a PatchOperation),
-        }
-
         let tests = self.0.iter().map(|(path, value)| {
-            Ok(Entry::Test { op: "test", path: path.as_str(), value: serde_json::from_str(value)? })
+            let path = serde_json::to_string(path)?;
+            Ok(format!(r#"{{"op":"test","path":{path},"value":{value}}}"#))
         });
-        let changes = changes.iter().map(|change| Ok(Entry::Change(change)));
-        serde_json::to_vec(&tests.chain(changes).collect::<serde_json::Result<Vec<_>>>()?)
+        let all = tests.chain(changes.iter().map(serde_json::to_string));
+        Ok(format!("[{}]", all.collect::<serde_json::Result<Vec<_>>>()?.join(",")).into())
     }
 }
 

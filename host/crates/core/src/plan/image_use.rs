@@ -235,8 +235,10 @@ impl ImageUse {
             [.., "volumes", _, "image", "reference"] => (keys.len() - 4, "pullPolicy"),
             _ => return Self::new(image.to_owned(), None),
         };
-        let within =
-            |length: usize| document.pointer(&keys[..length].join("/")).unwrap_or(&Value::Null);
+        let within = |length: usize| {
+            let ancestor = path.get(..length - 1);
+            ancestor.and_then(|own| own.resolve(document).ok()).unwrap_or(&Value::Null)
+        };
         let template = if keys[pod - 1] == "spec" { within(pod - 1) } else { &Value::Null };
         Self {
             image: image.to_owned(),

@@ -94,7 +94,7 @@ impl Write {
     /// Makes this write also set an annotation of `object`.
     pub fn annotate(&mut self, object: &Outline<'_>, key: &str, value: String) {
         let map = PointerBuf::from_tokens(["metadata", "annotations"]);
-        let has_map = object.metadata("annotations").is_some_and(|map| map.get() != "null")
+        let has_map = object.metadata("annotations").is_some_and(|map| map != "null")
             || self.patch.iter().chain(&self.annotations).any(|other| other.path() == map);
         let (path, value) = if has_map {
             (map.with_trailing_token(key), value.into())

@@ -1,5 +1,8 @@
 use serde_json::{Value, json};
-use tagwire_core::plan::{Notification, Request, Step};
+use tagwire_core::{
+    history::History,
+    plan::{Notification, Request, Step},
+};
 use tagwire_plugin::{PluginSet, testing::plugin};
 
 use super::*;

@@ -94,9 +94,8 @@ impl OtherObject {
             return;
         }
         // Even if the object has the images now, since a rollback may come before the patch.
-        if let Some(version) = outline.metadata("resourceVersion")
-            && patch["metadata"].get("resourceVersion").is_none()
-        {
+        let version = outline.resource_version();
+        if !version.is_empty() && patch["metadata"].get("resourceVersion").is_none() {
             json_patch::merge(patch, &json!({"metadata": {"resourceVersion": version}}));
         }
         if changes.is_empty() {

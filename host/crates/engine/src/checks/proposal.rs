@@ -22,7 +22,7 @@ pub(crate) struct Proposal<'a> {
     /// With the annotations that `policies` give it.
     pub outline: Outline<'a>,
     pub policies: Arc<Policies>,
-    pub history: History,
+    pub history: Arc<History>,
     pub diff: &'a Diff,
     /// Whether the object exists. If not, `object` is what the plan would create.
     pub exists: bool,
@@ -36,7 +36,8 @@ impl<'a> Proposal<'a> {
         diff: &'a Diff,
     ) -> Result<Self, Outcome> {
         let outline = object.outline().map_err(|_| Outcome::Stale)?;
-        let (history, policies) = (History::of(&outline), reconcile.policies_of(&outline));
+        let (history, policies) =
+            (reconcile.history_of(object, &outline), reconcile.policies_of(&outline));
         let outline = outline.with_defaults(policies.defaults());
         Ok(Self { reconcile, plugin, object, outline, policies, history, diff, exists: true })
     }

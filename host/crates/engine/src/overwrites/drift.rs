@@ -5,7 +5,7 @@ use std::time::Duration;
 use json_patch::jsonptr::PointerBuf;
 use tagwire_core::{
     event::Event,
-    history::{self, Admitted},
+    history::{self, Admitted, History},
     image_field::is_same_repository,
     object::FieldManager,
     plan::{Diff, Edit, ImageUse, NewImage, Novelty, Options, Replacement, Step, Want},
@@ -97,7 +97,7 @@ async fn adopt(
         return Ok(());
     }
     let manager = writer_of(reconcile, field).await?;
-    let mut history = proposal.history.clone();
+    let mut history = History::clone(&proposal.history);
     let name = manager.as_ref().map_or("", |manager| &manager.manager);
     history.adopt(field, &new.used.image, &reconcile.author(name));
     apply::annotate(

@@ -101,8 +101,9 @@ pub(super) async fn honour(proposal: &Proposal<'_>) -> Result<bool, Interruption
         return Ok(true);
     }
 
-    let mut history =
-        earlier_history.filter(|_| undo.is_some()).unwrap_or_else(|| proposal.history.clone());
+    let mut history = earlier_history
+        .filter(|_| undo.is_some())
+        .unwrap_or_else(|| History::clone(&proposal.history));
     if let Some(first) = found.first() {
         let fields: Vec<_> =
             found.iter().map(|own| (own.field.clone(), own.image.clone())).collect();

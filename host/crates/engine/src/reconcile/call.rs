@@ -10,7 +10,7 @@ use tagwire_core::{
     object::Object,
     plan::Diff,
 };
-use tagwire_plugin::{CallContext, Decision, PlanCall, Plugin, ReactError};
+use tagwire_plugin::{CallContext, Decision, PlanCall, Plugin, ReactError, Reaction};
 use tagwire_reference::Reference;
 use tokio::time::Instant;
 
@@ -31,7 +31,10 @@ pub struct Indexed {
 
 impl Reconcile<'_> {
     /// Calls `index`. An `Err` is the outcome of a failure, which has been recorded.
-    pub async fn index(&self) -> Result<Indexed, Outcome> {
+    ///
+    /// If the caller `may_react`, a plugin that reuses its instance also makes the plan that
+    /// [`Self::react`] starts from.
+    pub async fn index(&self, may_react: bool) -> Result<Indexed, Outcome> {
         let plugin = self.plugin();
         let report = |event| self.transition(plugin, Vec::new(), Effect::Reported(event));
         let outline = self.object().outline().map_err(|_| Outcome::Stale)?;
@@ -46,9 +49,18 @@ impl Reconcile<'_> {
             });
         }
         let view = self.view_of(self.object());
-        let indexing = plugin.index(view.as_ref().unwrap_or(self.object()), self.context());
-        match self.timed(plugin, "index", indexing).await {
-            Ok(output) => {
+        let versions = (&**self.object(), view.as_ref().unwrap_or(self.object()));
+        let (inputs, start) = (may_react.then(|| self.inputs.seen_by(plugin)), Instant::now());
+        let result = plugin.index(versions, inputs, self.context()).await;
+        let reacting = result.as_ref().ok().and_then(|(_, own)| Some(own.as_ref()?.duration));
+        let indexing = start.elapsed().saturating_sub(reacting.unwrap_or_default());
+        self.engine.metrics.call(plugin.name(), "index", indexing);
+        match result {
+            Ok((output, reaction)) => {
+                if let Some(Reaction { result, duration }) = reaction {
+                    self.engine.metrics.call(plugin.name(), "react", duration);
+                    self.progress.lock().first_decision = Some(result);
+                }
                 warnings.retain(|_| output.triggers.is_some());
                 let conditions = output.reports.into_iter().chain(warnings).map(report).collect();
                 Ok(Indexed { triggers: output.triggers, conditions })
@@ -59,6 +71,13 @@ impl Reconcile<'_> {
                 Err(outcome)
             }
         }
+    }
+
+    /// Whether [`Self::index`] has got a plan, and that leaves the cluster as it is.
+    pub(crate) fn has_an_empty_plan(&self) -> bool {
+        let progress = self.progress.lock();
+        let diff = progress.first_decision.iter().flatten().map(|decision| &decision.diff).next();
+        diff.is_some_and(|diff| !diff.changes_anything() && diff.pulls.is_empty())
     }
 
     /// The decision of `plugin`, which may be a gate. Its reports become conditions.
@@ -137,9 +156,12 @@ impl Reconcile<'_> {
         let view = self.view_of(object);
         let versions = (object, view.as_ref().unwrap_or(object));
         for _ in 0..MAX_ROUNDS {
-            let deciding =
-                plugin.decide(call.clone(), versions, self.inputs.seen_by(plugin), self.context());
-            let result = self.timed(plugin, call.export(), deciding).await;
+            let first =
+                self.progress.lock().first_decision.take_if(|_| matches!(call, PlanCall::React));
+            let result = match first {
+                Some(result) => result,
+                None => self.decide(plugin, &call, versions).await,
+            };
             if self.start_sources()? {
                 return Ok(None);
             }
@@ -197,10 +219,15 @@ impl Reconcile<'_> {
         CallContext { now: self.engine.now(), failed_attempts: self.failed_attempts }
     }
 
-    async fn timed<T>(&self, plugin: &Plugin, export: &str, call: impl Future<Output = T>) -> T {
-        let start = Instant::now();
-        let result = call.await;
-        self.engine.metrics.call(plugin.name(), export, start.elapsed());
+    async fn decide(
+        &self,
+        plugin: &Arc<Plugin>,
+        call: &PlanCall,
+        versions: (&Object, &Object),
+    ) -> Result<Decision, ReactError> {
+        let (inputs, start) = (self.inputs.seen_by(plugin), Instant::now());
+        let result = plugin.decide(call.clone(), versions, inputs, self.context()).await;
+        self.engine.metrics.call(plugin.name(), call.export(), start.elapsed());
         result
     }
 }

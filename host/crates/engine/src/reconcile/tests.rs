@@ -7,15 +7,16 @@ use serde_json::json;
 use tagwire_core::{
     input::{Collection, Query, Reading, SourceValue},
     object::Kind,
-    queue::Depth,
-    testing::registry_key,
+    queue::{Depth, Priority},
+    testing::{object, registry_key},
 };
-use tagwire_plugin::{CallError, testing::plugin};
+use tagwire_plugin::{CallError, PluginSet, testing::plugin};
 use tokio::time::{Instant, advance};
 
 use super::*;
 use crate::{
     Leadership,
+    store::ListId,
     testing::{Fixture, plan, set_image, wanting},
 };
 
@@ -151,5 +152,32 @@ async fn a_plugin_that_converges_is_not_called_for_its_own_write() {
         fixture.work().await;
         fixture.change(&json!({}));
         assert_eq!(fixture.work().await, calls);
+    }
+}
+
+#[tokio::test]
+async fn a_listed_object_takes_one_job_unless_its_plan_writes() {
+    for (image, jobs) in [("app:1", 1), ("app:2", 2)] {
+        let calls = Arc::new(AtomicU32::new(0));
+        let counted = Arc::clone(&calls);
+        let plugin = plugin(&json!({"reusesInstance": true}), move |_, _| {
+            counted.fetch_add(1, Ordering::Relaxed);
+            plan(vec![set_image(image)])
+        });
+        let fixture =
+            Fixture::unlisted(&PluginSet { plugins: vec![plugin], ..PluginSet::default() });
+        fixture.list_all();
+        let (web, watch) = (object(&json!({})), fixture.watch("Deployment"));
+        *fixture.fake.web.lock() = serde_json::from_str(web.json()).unwrap();
+        fixture.store.observe(
+            &watch,
+            web.outline().unwrap(),
+            ListId::default(),
+            Priority::Indexing,
+        );
+
+        assert_eq!((fixture.work().await, fixture.image()), (jobs, json!(image)));
+        assert_eq!(calls.load(Ordering::Relaxed) as usize, jobs);
+        assert_eq!(fixture.store.is_up_to_date(web.key()), Some(true));
     }
 }

@@ -237,11 +237,12 @@ impl Follower {
         }
         let new = state.live(&self.plugin)?.followers.indexed(object, triggers, conditions)?;
         // The policies may have changed since the watch showed the object.
-        let may_be_in_a_group = !self.policy_scope().is_empty()
-            || state.is_looked_at(&self.key.namespace)
-            || state.groups.of(&self.key).is_some();
+        let groups_may_differ = match state.groups.of(&self.key) {
+            Some(membership) => membership.policy_version != Some(self.policies.1),
+            None => !self.policy_scope().is_empty() || state.is_looked_at(&self.key.namespace),
+        };
         if !state.forget_unless_kept(&self.key)
-            && may_be_in_a_group
+            && groups_may_differ
             && let Ok(outline) = object.outline()
         {
             state.enrol(&outline, &self.policy_scope().resolve(&outline), &History::of(&outline));

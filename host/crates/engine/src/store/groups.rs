@@ -97,6 +97,8 @@ pub(super) struct Membership {
     pub interests: Vec<(Arc<str>, Interest)>,
     /// How well it would show whether an image works, if somebody has looked since its last change.
     pub fitness: Option<Fitness>,
+    /// The version of the policies under which it was put into `groups`.
+    pub policy_version: Option<u64>,
 }
 
 impl Membership {
@@ -236,7 +238,9 @@ impl State {
             );
         }
         let submissions = if has_waves { Submissions::of(object) } else { Submissions::default() };
+        let policy_version = Some(self.policy_index.version(namespace));
         self.groups.change(key, |own| {
+            own.policy_version = policy_version;
             (own.groups, own.running, own.fitness) = (groups, running, None);
             own.submitted = submissions.updates().map(str::to_owned).collect();
         });

@@ -8,7 +8,6 @@ use std::{
     time::SystemTime,
 };
 
-use serde_json::json;
 use tagwire_core::{
     input::{Reading, StreamName, StreamTag, Trigger},
     object::{Key, Outline},
@@ -185,7 +184,7 @@ fn resolve(stream: &Stream, tag: &str) -> Reading {
         }
         (None, _) => Reading::Absent(format!("{} has no image for the tag {tag:?}", stream.key)),
         (Some(head), _) => Reading::Present(
-            json!(wire::ResolvedTag {
+            serde_json::to_string(&wire::ResolvedTag {
                 image: &head.image,
                 id: &head.id,
                 source: &head.source,
@@ -193,7 +192,7 @@ fn resolve(stream: &Stream, tag: &str) -> Reading {
                 name: &stream.key.name,
                 repository: stream.repository.as_deref().unwrap_or_default(),
             })
-            .to_string()
+            .unwrap_or_default()
             .into(),
         ),
     }

@@ -18,6 +18,7 @@ use tagwire_core::{
     queue::{Priority, Queue},
 };
 use tagwire_plugin::Plugin;
+use tokio::time::Instant;
 
 use super::{Follower, Group, State, Store, index::TriggerIndex};
 
@@ -25,8 +26,9 @@ use super::{Follower, Group, State, Store, index::TriggerIndex};
 /// has gone well, since that would cost a write for each.
 const RECENT: SignedDuration = SignedDuration::from_hours(1);
 
-/// A workload's status changes several times in a row, and one call can judge them all.
-const DELAY: Duration = Duration::from_millis(500);
+/// A workload's status changes several times in a row, and one call can judge them all. Updates are
+/// judged in batches, at multiples of this interval, which costs less than waking for each.
+const INTERVAL: Duration = Duration::from_millis(350);
 
 /// What is known about the health of one object's last update.
 #[derive(Clone, Debug)]
@@ -86,6 +88,8 @@ pub(super) struct Updates {
     pub index: TriggerIndex,
     pub queue: Arc<Queue<Key>>,
     last_serial: u64,
+    /// When the first interval began.
+    origin: Instant,
 }
 
 impl Default for Updates {
@@ -96,6 +100,7 @@ impl Default for Updates {
             index: TriggerIndex::default(),
             queue: Queue::round_robin_by(|key| &key.namespace),
             last_serial: 0,
+            origin: Instant::now(),
         }
     }
 }
@@ -113,7 +118,7 @@ impl Updates {
         if let Some(entry) = self.under_way.get_mut(key) {
             entry.tracker.has_failed = history.has_failed();
             let status = object.body().find(|(name, _)| *name == "status");
-            entry.status = Some(status.map_or("null", |(_, json)| json.get()).into());
+            entry.status = Some(status.map_or("null", |(_, json)| json).into());
             self.queue_soon(key);
         }
     }
@@ -149,7 +154,9 @@ impl Updates {
 
     pub(super) fn queue_soon(&self, key: &Key) {
         if self.is_under_way(key) {
-            self.queue.add_after(Arc::clone(key), Priority::Live, DELAY);
+            let past = self.origin.elapsed().as_secs_f64() % INTERVAL.as_secs_f64();
+            let delay = (2 * INTERVAL).saturating_sub(Duration::from_secs_f64(past));
+            self.queue.add_after(Arc::clone(key), Priority::Live, delay);
         }
     }
 

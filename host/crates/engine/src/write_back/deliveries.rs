@@ -68,7 +68,7 @@ async fn record_deliveries(proposal: &Proposal<'_>) -> Result<(), Interruption> 
         return Ok(());
     }
     let (rollbacks, updates): (Vec<_>, Vec<_>) = delivered.iter().partition(|own| own.is_rollback);
-    let (mut history, mut effects) = (proposal.history.clone(), Vec::new());
+    let (mut history, mut effects) = (History::clone(&proposal.history), Vec::new());
     if let Some(first) = updates.first() {
         let images: Vec<_> = updates.iter().copied().map(new_image).collect();
         history.record(&images, &reconcile.author(&first.by));
@@ -112,7 +112,7 @@ async fn record_revert(proposal: &Proposal<'_>) -> Result<(), Interruption> {
     let (reconcile, mut all) = (proposal.reconcile, Submissions::of(&proposal.outline));
     let Some(reverted) = all.take_reverted() else { return Ok(()) };
     failed_updates::block(reconcile, &reverted.image, "reverted in Git").await?;
-    let (mut history, field) = (proposal.history.clone(), reverted.field());
+    let (mut history, field) = (History::clone(&proposal.history), reverted.field());
     if history.admitted(&field).is_some_and(|own| own.image == reverted.image) {
         let back =
             Replacement { before: field.after.clone(), after: field.before.clone(), ..field };

@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::LoaderContext;
 
 /// A component's bytes. They are read once, so that what is hashed is what is compiled.
-pub(super) type Component = (Cow<'static, [u8]>, Origin);
+pub(super) type Component = (Cow<'static, [u8]>, Digest, Origin);
 
 /// A component under a configuration.
 #[derive(Clone, PartialEq)]
@@ -37,7 +37,7 @@ pub(super) struct Load {
 impl Load {
     pub(super) fn start(
         context: &LoaderContext,
-        (wasm, origin): Component,
+        (wasm, digest, origin): Component,
         version: Version,
         file: PathBuf,
     ) -> Self {
@@ -52,7 +52,7 @@ impl Load {
         let cache = context.cache.clone().filter(|_| may_be_a_gate);
 
         let task = tokio::spawn(async move {
-            let outcome = starter.compile_and_start(&wasm, origin, config).await;
+            let outcome = starter.compile_and_start((&wasm, digest), origin, config).await;
             if let (Ok(plugin), Some(cache)) = (&outcome, cache)
                 && plugin.description.gates.is_empty()
             {

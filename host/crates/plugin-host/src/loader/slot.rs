@@ -18,14 +18,14 @@ use super::{
     load::{Component, Load, Version},
     remote::Remote,
 };
-use crate::sandbox::CompileError;
+use crate::{BundledPlugin, sandbox::CompileError};
 
 const MAX_CONFIG_SIZE: ByteSize = ByteSize::mib(4);
 
 #[derive(Clone, Copy)]
 enum Location<'a> {
     File(&'a Path),
-    Bundled(&'static [u8]),
+    Bundled(&'static BundledPlugin),
 }
 
 #[derive(Default)]
@@ -169,10 +169,10 @@ impl Slot {
     pub(super) async fn refresh_bundled(
         &mut self,
         context: &LoaderContext,
-        (name, wasm): (&str, &'static [u8]),
+        plugin: &'static BundledPlugin,
         files: &Files,
     ) {
-        self.refresh_from(context, Location::Bundled(wasm), files.config_or(name)).await;
+        self.refresh_from(context, Location::Bundled(plugin), files.config_or(plugin.name)).await;
     }
 
     async fn refresh_from(
@@ -233,17 +233,18 @@ impl Slot {
     async fn read_component(&self, location: Location<'_>) -> anyhow::Result<Component> {
         let limit = self.config.limits.file_size;
         Ok(match location {
-            Location::Bundled(wasm) => (wasm.into(), Origin::Bundled),
+            Location::Bundled(plugin) => (plugin.wasm.into(), plugin.digest, Origin::Bundled),
             Location::File(path) => {
                 let wasm = directory::read(path, limit).await?.ok_or(Exceeded::FileSize(limit))?;
-                (wasm.into(), Origin::Directory)
+                let digest = Digest::of(&wasm);
+                (wasm.into(), digest, Origin::Directory)
             }
         })
     }
 
     /// Starts to load `component`, unless that version is live, is loading or has failed.
     fn load(&mut self, context: &LoaderContext, component: Component, file: &Path) {
-        let version = Version { digest: Digest::of(&component.0), config: self.config.clone() };
+        let version = Version { digest: component.1, config: self.config.clone() };
         self.load.take_if(|load| load.version != version);
 
         // A change of permissions alone needs no load.

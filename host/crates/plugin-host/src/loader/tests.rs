@@ -16,11 +16,12 @@ use super::*;
 
 mod slow_loads;
 
-const BUNDLED: Bundled = Bundled(&[(
-    "built-in",
-    br#"{"name": "built-in", "version": "0", "starts": "unless-openshift",
+const BUNDLED: Bundled = Bundled(&[crate::BundledPlugin {
+    name: "built-in",
+    digest: Digest([0; 32]),
+    wasm: br#"{"name": "built-in", "version": "0", "starts": "unless-openshift",
          "handles": [{"apiVersion": "v1", "kind": "Pod"}]}"#,
-)]);
+}]);
 
 /// Counts its starts. A component with `slow` in it is not started until the lock is free.
 struct Starter(Arc<AtomicUsize>, Arc<Mutex<()>>);
@@ -29,7 +30,7 @@ struct Starter(Arc<AtomicUsize>, Arc<Mutex<()>>);
 impl StartPlugin for Starter {
     async fn compile_and_start(
         &self,
-        wasm: &[u8],
+        (wasm, digest): (&[u8], Digest),
         origin: Origin,
         config: Config,
     ) -> anyhow::Result<Plugin> {
@@ -41,7 +42,7 @@ impl StartPlugin for Starter {
             description: String::from_utf8(wasm.to_vec())?,
             script: Box::new(|_, _, _| Ok(CallOutput::default())),
         };
-        Ok(Plugin::start(Arc::new(guest), Digest::of(wasm), origin, config).await?)
+        Ok(Plugin::start(Arc::new(guest), digest, origin, config).await?)
     }
 }
 

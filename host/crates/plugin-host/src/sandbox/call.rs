@@ -20,7 +20,7 @@ const MAX_RANDOM_BYTES: u64 = 64 << 10;
 /// Which export is running, and so which imports it may call.
 pub(super) enum Export {
     Describe,
-    Index { object: Key },
+    Index { object: Key, then_react: Option<(Arc<dyn Inputs>, Readable)> },
     Plan { plan_call: PlanCall, object: Key, inputs: Arc<dyn Inputs>, readable: Readable },
 }
 
@@ -29,7 +29,7 @@ impl Export {
     pub(super) fn namespace(&self) -> &str {
         match self {
             Self::Describe => "",
-            Self::Index { object } | Self::Plan { object, .. } => &object.namespace,
+            Self::Index { object, .. } | Self::Plan { object, .. } => &object.namespace,
         }
     }
 }
@@ -65,7 +65,8 @@ pub(super) struct Call {
     pub collected: CallOutput,
     pub output: Output,
     pub trace: Option<Arc<Trace>>,
-    wasi: WasiCtx,
+    /// Most calls never use it.
+    wasi: Option<WasiCtx>,
     handles: ResourceTable,
 }
 
@@ -78,14 +79,6 @@ impl Call {
         output: &Output,
         trace: Option<Arc<Trace>>,
     ) -> Self {
-        let wasi = WasiCtx::builder()
-            .stdout(output.clone())
-            .stderr(output.clone())
-            .allow_tcp(false)
-            .allow_udp(false)
-            .allow_ip_name_lookup(false)
-            .max_random_size(MAX_RANDOM_BYTES)
-            .build();
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(MAX_WASI_HANDLES);
         Self {
@@ -99,14 +92,35 @@ impl Call {
             collected: CallOutput::default(),
             output: output.clone(),
             trace,
-            wasi,
+            wasi: None,
             handles,
         }
+    }
+
+    /// Turns a finished call of `index` into one of `react`, if that is wanted and the object is
+    /// kept. Returns the output of `index`.
+    pub(super) fn go_on_to_react(&mut self) -> Option<CallOutput> {
+        let Export::Index { object, then_react } = &mut self.export else { return None };
+        let (inputs, readable) = then_react.take().filter(|_| self.collected.triggers.is_some())?;
+        let (plan_call, object) = (PlanCall::React, Arc::clone(object));
+        self.export = Export::Plan { plan_call, object, inputs, readable };
+        self.text = Budget::new(self.limits.plan_size, Exceeded::PlanSize);
+        Some(std::mem::take(&mut self.collected))
     }
 }
 
 impl WasiView for Call {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi, table: &mut self.handles }
+        let build = || {
+            WasiCtx::builder()
+                .stdout(self.output.clone())
+                .stderr(self.output.clone())
+                .allow_tcp(false)
+                .allow_udp(false)
+                .allow_ip_name_lookup(false)
+                .max_random_size(MAX_RANDOM_BYTES)
+                .build()
+        };
+        WasiCtxView { ctx: self.wasi.get_or_insert_with(build), table: &mut self.handles }
     }
 }

@@ -49,8 +49,8 @@ pub enum CompileError {
 /// A component that was compiled when the binary was built.
 #[derive(Debug)]
 pub struct Precompiled {
-    /// The component.
-    pub wasm: &'static [u8],
+    /// The component's digest.
+    pub digest: Digest,
     /// Its native code. It is deflated, since whatever is read of the binary stays resident.
     pub code: &'static [u8],
 }
@@ -82,12 +82,6 @@ impl Compiler {
         digest: Digest,
         effort: Effort,
     ) -> Result<Component, CompileError> {
-        match wasm {
-            [] => return Err(CompileError::Empty),
-            _ if wasm.starts_with(CORE_MODULE) => return Err(CompileError::CoreModule),
-            _ if !wasm.starts_with(MAGIC) => return Err(CompileError::NotWasm),
-            _ => {}
-        }
         let mut settings = DefaultHasher::new();
         sandbox.engine.precompile_compatibility_hash().hash(&mut settings);
         let name = format!("{digest}-{:016x}.code", settings.finish());
@@ -95,11 +89,18 @@ impl Compiler {
         if let Some(component) = self.cached(sandbox, &name).await {
             return Ok(component);
         }
-        if let Some(Precompiled { code, .. }) = self.precompiled.iter().find(|own| own.wasm == wasm)
+        if let Some(Precompiled { code, .. }) =
+            self.precompiled.iter().find(|own| own.digest == digest)
         {
             let mut inflated = Vec::new();
             DeflateDecoder::new(*code).read_to_end(&mut inflated)?;
             return self.load(sandbox, name, inflated).await;
+        }
+        match wasm {
+            [] => return Err(CompileError::Empty),
+            _ if wasm.starts_with(CORE_MODULE) => return Err(CompileError::CoreModule),
+            _ if !wasm.starts_with(MAGIC) => return Err(CompileError::NotWasm),
+            _ => {}
         }
         let name = if effort == Effort::Quick { format!("quick-{name}") } else { name };
         let _slot = self.slots.acquire(wasm.len()).await.map_err(io::Error::other)?;

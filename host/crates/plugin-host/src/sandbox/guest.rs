@@ -16,9 +16,9 @@ use tagwire_core::{
     text::printable,
 };
 use tagwire_plugin::{
-    CallContext, CallError, CallOutput, Exceeded, Guest, Limits, PlanCall, Readable,
+    CallContext, CallError, CallOutput, Exceeded, Guest, Limits, PlanCall, Reaction, Readable,
 };
-use tokio::{runtime::Handle, sync::Semaphore, time::Instant};
+use tokio::{runtime::Handle, sync::Semaphore, task::JoinError, time::Instant};
 use wasmtime::{Store, Trap, component::InstancePre};
 
 use super::{
@@ -74,6 +74,14 @@ impl Prepared {
     }
 }
 
+/// What one instance has produced so far. It outlasts a call that runs out of time.
+#[derive(Default)]
+struct Produced {
+    description: String,
+    /// The output of `index`, and when `react` began, if the instance has gone on to that.
+    indexed: Option<(CallOutput, Instant)>,
+}
+
 struct Inner {
     sandbox: Arc<Sandbox>,
     prepared: Prepared,
@@ -112,7 +120,7 @@ impl SandboxedGuest {
         export: Export,
         object: String,
         context: CallContext,
-    ) -> Result<(String, CallOutput), CallError> {
+    ) -> (Result<CallOutput, CallError>, Produced) {
         let shared = Arc::clone(&self.0);
         let share = || Semaphore::new(CONCURRENT_CALLS_PER_NAMESPACE);
         let share =
@@ -124,21 +132,24 @@ impl SandboxedGuest {
         let (settings, trace) = (Arc::clone(&shared.settings), shared.trace.clone());
         let call = Call::new(export, settings, context, shared.limits, &output, trace);
         let streak = shared.slow_streak.load(Ordering::Relaxed);
-        let result = offload_if_slow(streak >= SLOW_STREAK, async move {
+        let finished = offload_if_slow(streak >= SLOW_STREAK, async move {
             let _held = (share, permit, slot, shared.sandbox.ticker.ticking());
-            let start = Instant::now();
-            let result = tokio::time::timeout(shared.limits.time, shared.run(call, object)).await;
+            let (start, mut produced) = (Instant::now(), Produced::default());
+            let running = shared.run(call, object, &mut produced);
+            let result = tokio::time::timeout(shared.limits.time, running).await;
             let streak = if start.elapsed() > SLOW { streak.saturating_add(1) } else { 0 };
             shared.slow_streak.store(streak, Ordering::Relaxed);
-            result.unwrap_or(Err(CallError::Limit(Exceeded::Time(shared.limits.time))))
-        })
-        .await;
+            (result.unwrap_or(Err(CallError::Limit(Exceeded::Time(shared.limits.time)))), produced)
+        });
+        let (result, produced) = finished
+            .await
+            .unwrap_or_else(|error| (Err(CallError::Trap(error.to_string())), Produced::default()));
 
         self.keep_or_log(&output);
         if let (Some(trace), Err(CallError::Limit(Exceeded::Time(_)))) = (&self.0.trace, &result) {
             trace.add_timeout();
         }
-        result
+        (result, produced)
     }
 
     fn keep_or_log(&self, output: &Output) {
@@ -175,14 +186,25 @@ impl Guest for SandboxedGuest {
 
     /// This also proves that the exports have the right types.
     async fn describe(&self) -> Result<String, CallError> {
-        let (result, _) = self.call(Export::Describe, String::new(), CallContext::now(0)).await?;
+        let (ended, produced) =
+            self.call(Export::Describe, String::new(), CallContext::now(0)).await;
+        let result = ended.map(|_| produced.description)?;
         trace!(self.0, "reactor.describe"; result);
         Ok(result)
     }
 
-    async fn index(&self, object: &Object, context: CallContext) -> Result<CallOutput, CallError> {
-        let export = Export::Index { object: Arc::clone(object.key()) };
-        Ok(self.call(export, object.json().to_owned(), context).await?.1)
+    async fn index(
+        &self,
+        object: &Object,
+        then_react: Option<(Arc<dyn Inputs>, Readable)>,
+        context: CallContext,
+    ) -> Result<(CallOutput, Option<Reaction<CallOutput, CallError>>), CallError> {
+        let export = Export::Index { object: Arc::clone(object.key()), then_react };
+        let (result, produced) = self.call(export, object.json().to_owned(), context).await;
+        Ok(match produced.indexed {
+            Some((output, start)) => (output, Some(Reaction { result, duration: start.elapsed() })),
+            None => (result?, None),
+        })
     }
 
     async fn plan(
@@ -194,12 +216,17 @@ impl Guest for SandboxedGuest {
         context: CallContext,
     ) -> Result<CallOutput, CallError> {
         let export = Export::Plan { plan_call, object: Arc::clone(object.key()), inputs, readable };
-        Ok(self.call(export, object.json().to_owned(), context).await?.1)
+        self.call(export, object.json().to_owned(), context).await.0
     }
 }
 
 impl Inner {
-    async fn run(&self, call: Call, object: String) -> Result<(String, CallOutput), CallError> {
+    async fn run(
+        &self,
+        call: Call,
+        object: String,
+        produced: &mut Produced,
+    ) -> Result<CallOutput, CallError> {
         let mut store = Store::new(&self.sandbox.engine, call);
         store.limiter(|call| &mut call.memory);
         store.set_hostcall_fuel(self.limits.plan_size.as_u64().try_into().unwrap_or(usize::MAX));
@@ -212,7 +239,6 @@ impl Inner {
         let instance = instance.instantiate_async(&mut store).await.map_err(explain)?;
         let missing = |name| CallError::Misuse(format!("it exports no `{name}`"));
 
-        let mut description = String::new();
         match &store.data().export {
             Export::Describe => {
                 gate.as_ref()
@@ -226,12 +252,17 @@ impl Inner {
                     .map_err(explain)?;
                 let reactor = reactor.load(&mut store, &instance).map_err(explain)?;
                 let described = reactor.call_describe(&mut store).await.map_err(explain)?;
-                description = described.map_err(CallError::Permanent)?;
+                produced.description = described.map_err(CallError::Permanent)?;
             }
             Export::Index { .. } => {
                 trace!(self, "reactor.index"; object);
                 let reactor = reactor.load(&mut store, &instance).map_err(explain)?;
                 reactor.call_index(&mut store, &object).await.map_err(explain)??;
+                if let Some(output) = store.data_mut().go_on_to_react() {
+                    produced.indexed = Some((output, Instant::now()));
+                    trace!(self, "reactor.react"; object);
+                    reactor.call_react(&mut store, &object).await.map_err(explain)??;
+                }
             }
             Export::Plan { plan_call: PlanCall::React, .. } => {
                 trace!(self, "reactor.react"; object);
@@ -259,7 +290,7 @@ impl Inner {
                 store.data_mut().collected.verdict = Some(verdict.into());
             }
         }
-        Ok((description, store.into_data().collected))
+        Ok(store.into_data().collected)
     }
 }
 
@@ -268,14 +299,13 @@ impl Inner {
 /// host or of other plugins.
 async fn offload_if_slow<T: Send + 'static>(
     is_known_to_be_slow: bool,
-    call: impl Future<Output = Result<T, CallError>> + Send + 'static,
-) -> Result<T, CallError> {
+    call: impl Future<Output = T> + Send + 'static,
+) -> Result<T, JoinError> {
     let mut call = Box::pin(call);
     if !is_known_to_be_slow && let Poll::Ready(result) = futures::poll!(&mut call) {
-        return result;
+        return Ok(result);
     }
-    let finished = tokio::task::spawn_blocking(move || Handle::current().block_on(call)).await;
-    finished.unwrap_or_else(|error| Err(CallError::Trap(error.to_string())))
+    tokio::task::spawn_blocking(move || Handle::current().block_on(call)).await
 }
 
 impl From<Failure> for CallError {

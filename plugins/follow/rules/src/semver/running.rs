@@ -93,7 +93,7 @@ impl<'a> Running<'a> {
         if without_v(text).starts_with(|c: char| c.is_ascii_digit()) && !is_commit(text) {
             return version();
         }
-        let variants: HashSet<_> = versions.iter().map(|tag| tag.variant.as_str()).collect();
+        let variants: HashSet<_> = versions.iter().map(|tag| &*tag.variant).collect();
         let words: Vec<_> = text.split('-').collect();
         let name =
             |words: &[&str]| listed_variant(words, &variants).map(|variant| Self::Name { variant });

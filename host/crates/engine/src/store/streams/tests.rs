@@ -1,6 +1,6 @@
 use std::collections::HashSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tagwire_core::object::{Kind, Resource};
 
 use super::*;

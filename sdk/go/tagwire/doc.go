@@ -35,8 +35,9 @@
 //
 // # The cost of a call
 //
-// Every call runs in a fresh instance. A plugin remembers nothing, and all of its packages are
-// initialized each time, so keep costly work such as regexp.MustCompile out of package variables.
+// Every call runs in a fresh instance, unless the description sets ReusesInstance. A plugin remembers
+// nothing, and all of its packages are initialized in each instance, so keep costly work such as
+// regexp.MustCompile out of package variables.
 //
-// The garbage collector is off: all that one call allocates counts against its memory limit.
+// The garbage collector is off: all that an instance allocates counts against its memory limit.
 package tagwire

@@ -35,8 +35,8 @@ impl LoggingArgs {
             })?;
         }
         // kube's own logging is off, because it prints whole responses and repeats what the watches
-        // report. Naming its crates in `--log-level` turns it back on.
-        let filter = format!("kube_client=off,kube_runtime=off,{}", self.log_level);
+        // report. Naming `kube_client` in `--log-level` turns it back on.
+        let filter = format!("kube_client=off,{}", self.log_level);
         let logs = tracing_subscriber::fmt()
             .with_env_filter(EnvFilter::try_new(filter).context("--log-level")?)
             .with_writer(io::stderr)

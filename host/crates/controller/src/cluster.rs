@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use async_trait::async_trait;
 use kube::core::{Selector, params::ListParams};
 use serde_json::json;
+use serde_json::value::RawValue;
 use tagwire_core::{
     ApiError,
     directive::{Directive, DirectiveSpec},
@@ -16,7 +17,7 @@ use tagwire_engine::{
     environment::{ApplyError, Cluster, IsWanted},
     store::Scope,
 };
-use tagwire_k8s::{Api, RawObject, Verb};
+use tagwire_k8s::{Api, Verb};
 use tagwire_prepull::NodePlatforms;
 
 const PAGE_SIZE: u32 = 200;
@@ -50,8 +51,8 @@ impl Cluster for LiveCluster {
         limit: usize,
     ) -> Result<Vec<Object>, ApiError> {
         let mut newest = Newest::new(limit);
-        let offer = |item: RawObject| {
-            newest.offer(&Outline::parse(resource, item.json()).ok()?);
+        let offer = |item: Box<RawValue>| {
+            newest.offer(&Outline::parse(resource, item.get()).ok()?);
             None::<()>
         };
         let params = ListParams::default().labels_from(selector).limit(PAGE_SIZE);

@@ -3,27 +3,25 @@
 use std::{
     collections::{HashMap, HashSet},
     convert::Infallible,
-    pin::pin,
     sync::Arc,
     time::Duration,
 };
 
-use futures::{FutureExt, StreamExt};
-use kube::runtime::watcher::Event;
+use futures::FutureExt;
 use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
 use tagwire_core::{
     ApiError, inquiry,
-    object::{Key, Outline, Resource},
+    object::{Key, Outline},
     queue::{Priority, Queue},
     rate_limit::Backoff,
 };
 use tagwire_engine::store::{ListError, ListId, Scope, Selection, Store, WatchKey};
-use tagwire_k8s::{Api, RawObject};
+use tagwire_k8s::{Api, Change};
 use tagwire_metrics::Metrics;
 use tokio::{
     sync::Notify,
-    time::{Instant, sleep_until, timeout},
+    time::{Instant, sleep_until},
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
@@ -38,9 +36,6 @@ const BACKOFF_RESET_AFTER: Duration = Duration::from_secs(30);
 /// The pause between two lists that policies call for. It starts again after a quiet time.
 const POLICY_BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(30));
 const POLICY_QUIET_TIME: Duration = Duration::from_secs(10);
-
-/// The API server times out on one page of a list after a minute.
-const PAGE_TIMEOUT: Duration = Duration::from_secs(65);
 
 /// After this many transient errors, such as a 503, the store is told that the list has failed, and
 /// reconciles stop waiting for it.
@@ -172,60 +167,46 @@ impl Watch {
         if !resource.namespaced && !namespace.is_empty() {
             return Err(ApiError::ClusterScoped(kind));
         }
-        let mut events = pin!(context.api.watch(&resource, &namespace, &selector, context.timeout));
-        let (mut list, mut is_listing) = (ListId::default(), true);
+        let mut watcher = context.api.watcher(&resource, &namespace, &selector, context.timeout);
+
+        // A relist request never interrupts a list. Otherwise a series of plugin reloads could keep
+        // every list from finishing.
+        self.relist.notified().now_or_never();
+        let list = context.store.begin_list();
+        let observe = |object: Outline<'_>| {
+            self.observe(object, list, Priority::Indexing);
+            Ok(())
+        };
+        watcher.list(observe).await?;
+        self.end_list(list);
+
         loop {
-            // A relist request never interrupts a list. Otherwise a series of plugin reloads could
-            // keep every list from finishing.
-            let event = if is_listing {
-                timeout(PAGE_TIMEOUT, events.next()).await.map_err(|_| ApiError::Timeout)?
-            } else {
-                tokio::select! {
-                    event = events.next() => event,
-                    () = self.relist.notified() => return Ok(()),
+            let observe = |change, object: Outline<'_>| {
+                match change {
+                    Change::Applied => self.observe(object, list, Priority::Live),
+                    Change::Deleted => context.store.remove(&self.key, object.key()),
                 }
+                Ok(())
             };
-            match event.ok_or(ApiError::Timeout)? {
-                Ok(Event::Init) => {
-                    self.relist.notified().now_or_never();
-                    (list, is_listing) = (context.store.begin_list(), true);
-                }
-                Ok(Event::InitApply(object)) => {
-                    self.observe(&resource, &object, list, Priority::Indexing);
-                }
-                Ok(Event::InitDone) => {
-                    is_listing = false;
-                    self.end_list(list);
-                }
-                Ok(Event::Apply(object)) => self.observe(&resource, &object, list, Priority::Live),
-                Ok(Event::Delete(object)) => {
-                    if let Some(object) = outline(&resource, &object) {
-                        context.store.remove(&self.key, object.key());
-                    }
-                }
-                // After a single dropped connection, the watch resumes. After any more failures it
-                // lists again, because only a list shows that it has recovered.
-                Err(ApiError::Unreachable(_)) if !is_listing && self.has_recovered() => {
-                    self.back_off().await;
-                }
-                Err(error) => return Err(error),
+            let error = tokio::select! {
+                error = watcher.watch(observe) => error,
+                () = self.relist.notified() => return Ok(()),
+            };
+            // After a single dropped connection, the watch resumes. After any more failures it
+            // lists again, because only a list shows that it has recovered.
+            if !matches!(error, ApiError::Unreachable(_)) || !self.has_recovered() {
+                return Err(error);
             }
-            tokio::task::consume_budget().await;
+            self.back_off().await;
         }
     }
 
-    fn observe(
-        &self,
-        resource: &Arc<Resource>,
-        object: &RawObject,
-        list: ListId,
-        priority_if_new: Priority,
-    ) {
-        let Some(object) = outline(resource, object) else { return };
+    fn observe(&self, object: Outline<'_>, list: ListId, priority_if_new: Priority) {
+        let key = object.key();
         if let Some(inquiries) = &self.context.inquiries
-            && resource.kind == inquiry::kind(&object.key().namespace)
+            && key.kind == inquiry::kind(&key.namespace)
         {
-            inquiries.add(Arc::clone(object.key()), Priority::Live);
+            inquiries.add(Arc::clone(key), Priority::Live);
         } else {
             self.context.store.observe(&self.key, object, list, priority_if_new);
         }
@@ -297,9 +278,4 @@ impl Drop for Failing {
     fn drop(&mut self) {
         self.gauge.dec();
     }
-}
-
-fn outline<'a>(resource: &'a Arc<Resource>, object: &'a RawObject) -> Option<Outline<'a>> {
-    let outline = Outline::parse(resource, object.json());
-    outline.inspect_err(|error| tracing::warn!(target: LOG, kind = %resource.kind, error = error.to_string(), "skipping an object")).ok()
 }

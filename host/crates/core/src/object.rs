@@ -8,6 +8,7 @@ mod members;
 mod newest;
 mod outline;
 mod packed;
+mod page;
 
 use std::{fmt, sync::Arc};
 
@@ -25,6 +26,7 @@ pub use self::{
     newest::Newest,
     outline::{Malformed, Outline},
     packed::{Packed, Packer},
+    page::Page,
 };
 
 /// An [`ObjectKey`], reference-counted because queues and indexes all hold it.

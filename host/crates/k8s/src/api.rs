@@ -20,7 +20,10 @@ use tagwire_core::{
 use tokio::time::Instant;
 
 use self::throttle::Throttle;
-pub use self::{typed::Typed, watch::RawObject};
+pub use self::{
+    typed::Typed,
+    watch::{Change, Watcher},
+};
 
 const LOG: &str = "tagwire::api";
 

@@ -7,4 +7,4 @@ pub mod events;
 
 mod api;
 
-pub use self::api::{Api, REQUEST_TIMEOUT, RawObject, Typed, Verb, WritePermit};
+pub use self::api::{Api, Change, REQUEST_TIMEOUT, Typed, Verb, Watcher, WritePermit};

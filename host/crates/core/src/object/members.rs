@@ -39,23 +39,32 @@ pub(super) struct Parts<'a> {
 
 /// JSON text that has yet to be read. With it, each byte is read once, where nested `RawValue`s
 /// would read it twice for each level.
-struct Rest<'a>(&'a str);
+#[derive(Clone)]
+pub(super) struct Rest<'a>(&'a str);
 
 impl<'a> Parts<'a> {
     pub(super) fn parse(json: &'a str) -> Result<Self> {
-        let (mut parts, mut rest) = (Self::default(), Rest(json));
+        let mut rest = Rest(json);
+        let parts = Self::read(&mut rest)?;
+        rest.end().map(|()| parts)
+    }
+
+    /// Reads the object that `rest` begins with.
+    pub(super) fn read(rest: &mut Rest<'a>) -> Result<Self> {
+        let mut parts = Self::default();
         let mut body = rest.members(|name, rest| match name {
             "metadata" => {
                 let metadata = rest.members(|name, rest| match name {
-                    "labels" => rest.members(Rest::skip).map(|own| parts.labels = own),
-                    "annotations" => rest.members(Rest::skip).map(|own| parts.annotations = own),
-                    _ => Rest::skip(name, rest),
+                    "labels" => rest.members(|_, rest| rest.skip()).map(|own| parts.labels = own),
+                    "annotations" => {
+                        rest.members(|_, rest| rest.skip()).map(|own| parts.annotations = own)
+                    }
+                    _ => rest.skip(),
                 });
                 metadata.map(|own| parts.metadata = own)
             }
-            _ => Rest::skip(name, rest),
+            _ => rest.skip(),
         })?;
-        Deserializer::from_str(rest.0).end()?;
         body.retain(|name, _| !matches!(&*name.0, "apiVersion" | "kind" | "metadata"));
         let (managed_fields, uid) =
             (parts.metadata.remove("managedFields"), member(&parts.metadata, "uid")?);
@@ -64,8 +73,12 @@ impl<'a> Parts<'a> {
 }
 
 impl<'a> Rest<'a> {
+    pub(super) fn of(json: &'a str) -> Self {
+        Self(json)
+    }
+
     /// Reads an object, or a null, which has no members. `read` must read the value that it is at.
-    fn members(
+    pub(super) fn members(
         &mut self,
         mut read: impl FnMut(&str, &mut Self) -> Result<()>,
     ) -> Result<Members<'a>> {
@@ -87,8 +100,27 @@ impl<'a> Rest<'a> {
         Ok(members)
     }
 
-    fn skip(_name: &str, rest: &mut Self) -> Result<()> {
-        rest.value().map(|IgnoredAny| ())
+    /// Reads an array, or a null, which has no items. `read` must read the item that it is at.
+    pub(super) fn items(&mut self, mut read: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        if self.eat("null") {
+            return Ok(());
+        }
+        self.expect("[")?;
+        let mut separator = "";
+        while !self.eat("]") {
+            self.expect(std::mem::replace(&mut separator, ","))?;
+            read(self)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn skip(&mut self) -> Result<()> {
+        self.value().map(|IgnoredAny| ())
+    }
+
+    /// Fails if anything but white space is left.
+    pub(super) fn end(self) -> Result<()> {
+        Deserializer::from_str(self.0).end()
     }
 
     fn value<T: Deserialize<'a>>(&mut self) -> Result<T> {

@@ -44,7 +44,11 @@ pub struct Outline<'a> {
 impl<'a> Outline<'a> {
     /// Splits `json`, without building a tree.
     pub fn parse(resource: &'a Arc<Resource>, json: &'a str) -> Result<Self, Malformed> {
-        let parts = Arc::new(Parts::parse(json)?);
+        Self::new(resource, Parts::parse(json)?)
+    }
+
+    pub(super) fn new(resource: &'a Arc<Resource>, parts: Parts<'a>) -> Result<Self, Malformed> {
+        let parts = Arc::new(parts);
         let key = ObjectKey {
             kind: resource.kind.clone(),
             namespace: member(&parts.metadata, "namespace")?,

@@ -6,15 +6,13 @@ use std::{
     time::Duration,
 };
 
-use futures::StreamExt;
 use k8s_openapi::api::core::v1::Node as ApiNode;
-use kube::runtime::watcher::Event;
 use parking_lot::Mutex;
 use tagwire_core::{
     ApiError,
-    object::{Kind, Resource},
+    object::{Kind, Outline, Resource},
 };
-use tagwire_k8s::{Api, REQUEST_TIMEOUT, RawObject};
+use tagwire_k8s::{Api, Change};
 use tokio::{
     sync::Notify,
     time::{sleep, timeout},
@@ -43,22 +41,14 @@ impl NodeCache {
     /// Lists the nodes that match `selector`, and goes on watching them.
     pub(super) async fn start(api: &Api, selector: &str) -> Result<(Self, ByName), ApiError> {
         let resource = Resource::guess(Kind::new("v1", "Node").map_err(ApiError::decode)?);
-        let mut events = api.watch(&resource, "", selector, WATCH_TIMEOUT).boxed();
+        let mut watcher = api.watcher(&resource, "", selector, WATCH_TIMEOUT);
         let (nodes, used) = (ByName::default(), Arc::new(Notify::new()));
-        loop {
-            let event = timeout(REQUEST_TIMEOUT, events.next()).await.ok().flatten();
-            match event.ok_or(ApiError::Timeout)?? {
-                Event::InitDone => break,
-                event => apply(&nodes, event)?,
-            }
-        }
+        watcher.list(|object| apply(&nodes, Change::Applied, &object)).await?;
 
         let (kept, is_used) = (Arc::clone(&nodes), Arc::clone(&used));
         let task = tokio::spawn(async move {
             let watch = async {
-                while let Some(Ok(event)) = events.next().await
-                    && apply(&kept, event).is_ok()
-                {}
+                watcher.watch(|change, object| apply(&kept, change, &object)).await;
                 sleep(KEPT_UNWATCHED).await;
             };
             let idle = async { while timeout(IDLE_TIMEOUT, is_used.notified()).await.is_ok() {} };
@@ -76,17 +66,12 @@ impl NodeCache {
     }
 }
 
-fn apply(nodes: &Map, event: Event<RawObject>) -> Result<(), ApiError> {
-    let parse = |object: RawObject| {
-        serde_json::from_str::<ApiNode>(object.json()).map(Node::from).map_err(ApiError::decode)
+fn apply(nodes: &Map, change: Change, object: &Outline<'_>) -> Result<(), ApiError> {
+    let node = serde_json::from_str::<ApiNode>(object.to_object(true).json());
+    let node = Node::from(node.map_err(ApiError::decode)?);
+    match change {
+        Change::Applied => nodes.lock().insert(Arc::clone(&node.name), node),
+        Change::Deleted => nodes.lock().remove(&node.name),
     };
-    match event {
-        Event::InitApply(object) | Event::Apply(object) => {
-            let node = parse(object)?;
-            nodes.lock().insert(Arc::clone(&node.name), node);
-        }
-        Event::Delete(object) => drop(nodes.lock().remove(&parse(object)?.name)),
-        Event::Init | Event::InitDone => {}
-    }
     Ok(())
 }

@@ -7,6 +7,7 @@ use futures::{StreamExt, stream};
 use kube::core::{Selector, params::ListParams};
 use parking_lot::Mutex;
 use serde_json::Value;
+use serde_json::value::RawValue;
 use tagwire_core::{
     health::{Question, Verdict},
     history::History,
@@ -14,7 +15,7 @@ use tagwire_core::{
     object::Object,
     text::printable,
 };
-use tagwire_k8s::{Api, RawObject};
+use tagwire_k8s::Api;
 use tagwire_plugin::CallContext;
 use tokio::time::{Instant, sleep};
 
@@ -101,8 +102,8 @@ impl Lists {
                 .labels_from(&labels.clone().into_iter().collect::<Selector>());
             let resource = api.resource(&within.kind).await?;
             let listed =
-                api.typed_as::<RawObject>(&resource, &within.namespace).list(params).await?;
-            let items = listed.iter().map(|item| Ok(Object::parse(&resource, item.json(), true)?));
+                api.typed_as::<Box<RawValue>>(&resource, &within.namespace).list(params).await?;
+            let items = listed.iter().map(|item| Ok(Object::parse(&resource, item.get(), true)?));
             let reading = Reading::list(&items.collect::<anyhow::Result<Vec<_>>>()?);
             self.0.lock().insert(query.clone(), reading);
         }

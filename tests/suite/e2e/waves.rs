@@ -86,6 +86,14 @@ fn a_failure_in_a_later_wave_takes_back_all_that_have_the_image_unless_they_are_
     fleet
         .run(&["rollout", "status", "-n=shop"])
         .shows(0, &["Progressing in wave 2 of 3", "1 healthy", "6 in all"]);
+    // One Event covers the whole wait, and names the rollout before that exists.
+    let name = wait_for_phase(shop, "app:1", "Progressing")?["metadata"]["name"].take();
+    let command = format!("`tagwire rollout status -n shop {}`", name.as_str().unwrap());
+    shop.wait_for_event("web-5", "AwaitingWave", &command)?;
+    assert_eq!(
+        shop.events("web-5")?.iter().filter(|own| own["reason"] == "AwaitingWave").count(),
+        1
+    );
 
     fleet.run(&["hold", "-n=shop", "deploy/web-1"]).shows(0, &[]);
     fleet.pods.report(&second[1], Crashing)?;

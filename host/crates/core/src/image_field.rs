@@ -118,6 +118,11 @@ pub fn is_same_repository(one: &str, other: &str) -> bool {
 /// Whether two references certainly name one image: by their digests, or by their tags if neither
 /// has a digest.
 pub fn is_same_image(one: &str, other: &str) -> bool {
+    // This spares the parsing for each member of a large rollout.
+    let digests = one.split_once('@').zip(other.split_once('@'));
+    if digests.is_some_and(|((_, one), (_, other))| one != other) {
+        return false;
+    }
     one == other || one.parse::<ImagePattern>().is_ok_and(|one| one.is_exactly(other))
 }
 

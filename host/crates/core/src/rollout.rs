@@ -98,15 +98,32 @@ impl Rollout {
 
     /// The arguments that name it for `tagwire rollout`.
     pub fn to_arguments(&self) -> String {
-        let scope = match &*self.key.namespace {
+        Self::arguments_for(&self.key)
+    }
+
+    /// The same, for the rollout that has or will have this key.
+    pub fn arguments_for(key: &ObjectKey) -> String {
+        let scope = match &*key.namespace {
             "" => "-A".to_owned(),
             namespace => format!("-n {}", shell_word(namespace)),
         };
-        format!("{scope} {}", shell_word(&self.key.name))
+        format!("{scope} {}", shell_word(&key.name))
     }
 }
 
 impl RolloutSpec {
+    /// The rollout of `image` under `policy`, with no source yet.
+    pub fn of(policy: &ObjectKey, image: &str, shard: &str) -> Self {
+        let (policy, image, shard) = (policy.name.to_string(), image.to_owned(), shard.to_owned());
+        Self { policy, image, source: String::new(), shard }
+    }
+
+    /// The key of its object, if its policy is in `namespace`.
+    pub fn key(&self, namespace: &str) -> Key {
+        let (kind, name) = (Rollout::kind(namespace), self.name().into());
+        Arc::new(ObjectKey { kind, namespace: namespace.into(), name })
+    }
+
     /// The name of its object.
     pub fn name(&self) -> String {
         let policy = &self.policy[..self.policy.floor_char_boundary(200)];

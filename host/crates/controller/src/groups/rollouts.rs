@@ -79,19 +79,11 @@ impl GroupWorker {
             (Next::Create(image), _) => {
                 let source =
                     wanted.iter().find(|(own, _)| own == image).map(|(_, source)| source.clone());
-                let (policy, shard) = (key.name.to_string(), self.shard.clone());
                 let spec = RolloutSpec {
-                    policy,
-                    image: image.to_owned(),
                     source: source.unwrap_or_default(),
-                    shard,
+                    ..RolloutSpec::of(key, image, &self.shard)
                 };
-                let (kind, namespace) = (Rollout::kind(&key.namespace), key.namespace.clone());
-                self.create(
-                    &Arc::new(ObjectKey { kind, namespace, name: spec.name().into() }),
-                    json!(spec),
-                )
-                .await?;
+                self.create(&spec.key(&key.namespace), json!(spec)).await?;
             }
         }
 

@@ -1,5 +1,7 @@
 //! An image goes in only when its rollout has a place for the object.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use tagwire_core::{
     event::Event,
@@ -7,7 +9,7 @@ use tagwire_core::{
     plan::NewImage,
     policy::{Policy, RolloutSettings},
     record::source_of,
-    rollout::{Rollout, RolloutStatus},
+    rollout::{Rollout, RolloutSpec},
 };
 
 use super::{Check, Interruption, Proposal, Verdict};
@@ -73,37 +75,30 @@ fn why_not_yet(
         return None;
     }
 
-    Some(
-        match (
-            view.write_error,
-            rollout.filter(|own| own.status.wave > 0 && own.status.phase.is_active()),
-        ) {
-            _ if !can_be_a_member => {
-                let cause = format!(
-                    "{image} waits for the last wave of {}, since no plugin follows this object itself",
-                    policy.key
-                );
-                Event::warning("AwaitingWave", &cause)
-                    .with_remedy("leave it out of that policy's selector")
-            }
-            (Some(error), _) => {
-                let cause = format!("{image} waits, since its rollout cannot be written: {error}");
-                Event::warning("RolloutUnavailable", &cause)
-            }
-            (None, Some(rollout)) => {
-                let RolloutStatus { wave, waves, .. } = rollout.status;
-                let cause = format!(
-                    "{image} waits for its turn, while its rollout is in wave {wave} of {waves}"
-                );
-                let remedy = format!(
-                    "`tagwire rollout status {}` shows what that waits for",
-                    rollout.to_arguments()
-                );
-                Event::normal("AwaitingWave", &cause).with_remedy(&remedy)
-            }
-            (None, None) => {
-                Event::normal("AwaitingWave", &format!("{image} waits for its rollout to begin"))
-            }
-        },
-    )
+    Some(match view.write_error {
+        _ if !can_be_a_member => {
+            let cause = format!(
+                "{image} waits for the last wave of {}, since no plugin follows this object itself",
+                policy.key
+            );
+            Event::warning("AwaitingWave", &cause)
+                .with_remedy("leave it out of that policy's selector")
+        }
+        Some(error) => {
+            let cause = format!("{image} waits, since its rollout cannot be written: {error}");
+            Event::warning("RolloutUnavailable", &cause)
+        }
+        // It is the same from before the first wave, so that a follower gets one Event for its wait.
+        None => {
+            let future =
+                || RolloutSpec::of(&policy.key, image, &view.shard).key(&policy.key.namespace);
+            let key = rollout.map_or_else(future, |own| Arc::clone(&own.key));
+            let remedy = format!(
+                "`tagwire rollout status {}` shows what that waits for",
+                Rollout::arguments_for(&key)
+            );
+            Event::normal("AwaitingWave", &format!("{image} waits for its turn in a rollout"))
+                .with_remedy(&remedy)
+        }
+    })
 }

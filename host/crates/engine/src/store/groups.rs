@@ -106,6 +106,11 @@ impl Membership {
         self.groups.iter().chain(self.interests.iter().map(|(_, interest)| &interest.group))
     }
 
+    pub(super) fn asks_only_for(&self, group: &Group, image: &str) -> bool {
+        let mut requests = self.requests_in(group).peekable();
+        requests.peek().is_some() && requests.all(|own| own.image == image)
+    }
+
     pub(super) fn requests_in<'a>(
         &'a self,
         group: &'a Group,

@@ -43,6 +43,8 @@ pub(crate) struct SeriesView {
     pub read_error: Option<String>,
     /// Why rollouts cannot be written.
     pub write_error: Option<String>,
+    /// The shard that makes the follower's rollouts.
+    pub shard: String,
 }
 
 impl Store {
@@ -149,6 +151,7 @@ impl Follower {
             series: state.own.series.get(group).cloned().unwrap_or_default(),
             read_error: state.own_error(&Rollout::kind(group.namespace()), group.namespace()),
             write_error: state.groups.errors.get(group).cloned(),
+            shard: state.scope.name(),
         }
     }
 
@@ -211,7 +214,7 @@ impl State {
         let is_halted =
             |status: Option<&RolloutStatus>| status.is_some_and(|own| own.phase.is_halted());
         let stage = |status: Option<&RolloutStatus>| {
-            status.map(|own| (own.phase, own.wave, own.is_open, own.is_stalled, own.rolls_back))
+            status.map(|own| (own.phase, own.is_open, own.is_stalled, own.rolls_back))
         };
         let has_it = |own: &Membership| own.running.iter().any(|own| rollout.is_of(&own.image));
         if is_halted(before) && !is_halted(after) {
@@ -223,16 +226,21 @@ impl State {
                 .map(|(key, _)| Arc::clone(key));
             keys.collect::<Vec<_>>().iter().for_each(|key| self.updates.restart(key));
         }
-        if stage(before) == stage(after) {
-            let (before, after) = (places(before), places(after));
-            let new: HashSet<_> = after.difference(&before).map(|(name, _)| *name).collect();
-            if !new.is_empty() {
-                self.wake_members(&group, |key, _| new.contains(&*Rollout::member_name(key)));
-            }
-        } else {
+        let placed: HashSet<_> =
+            (&places(after) - &places(before)).into_iter().map(|(name, _)| name).collect();
+        if !placed.is_empty() {
+            self.wake_members(&group, |key, _| placed.contains(&*Rollout::member_name(key)));
+        }
+        if stage(before) != stage(after) {
             let concerns_those_with_it = is_halted(before) || is_halted(after);
+            // The start of a rollout changes nothing for those that wait for a place in it.
+            let has_begun = before.is_none_or(is_in_waves) && after.is_some_and(is_in_waves);
+            let is_concerned = |own: &Membership| {
+                !(own.interests.is_empty()
+                    || has_begun && own.asks_only_for(&group, &rollout.spec.image))
+            };
             self.wake_members(&group, |_, own| {
-                !own.interests.is_empty() || concerns_those_with_it && has_it(own)
+                is_concerned(own) || concerns_those_with_it && has_it(own)
             });
             // Their health was watched for the rollout's sake.
             self.groups
@@ -250,6 +258,11 @@ fn was_taken_back(running: &Running, rollout: &Rollout) -> bool {
             && rollout.status.is_going_on_since(change.at)
             && rollout.is_of(&change.field.previous)
     })
+}
+
+/// Whether only those with a place may go, and no other rollout may take over.
+fn is_in_waves(status: &RolloutStatus) -> bool {
+    status.phase.is_active() && !status.is_open && !status.is_stalled
 }
 
 fn places(status: Option<&RolloutStatus>) -> HashSet<(&str, jiff::Timestamp)> {

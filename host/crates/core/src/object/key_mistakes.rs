@@ -85,6 +85,11 @@ fn meant_by(key: &str, pattern: &str) -> Option<String> {
 }
 
 fn is_a_typing_error(text: &str, known: &str) -> bool {
+    // Most keys that get here share their domain with `known`, which adds nothing to the distance.
+    let (text, known) = match text.split_once('/').zip(known.split_once('/')) {
+        Some(((domain, text), (own, known))) if domain == own => (text, known),
+        _ => (text, known),
+    };
     // Each character that `known` lacks takes an edit. Counting those is far cheaper than the distance.
     text.chars().filter(|own| !known.contains(*own)).nth(MAX_TYPING_ERRORS).is_none()
         && strsim::osa_distance(text, known) <= MAX_TYPING_ERRORS

@@ -1,9 +1,14 @@
 //! Chooses the image that one place should have.
 
-use tagwire_rules::{Assumption, Order, Ranking, Remark, Repository, Rule};
+use std::rc::Rc;
+
+use tagwire_rules::{Assumption, Order, Repository, Rule};
 use tagwire_sdk::{Best, Inputs, Reading, Reference, report};
 
-use crate::annotations::Follower;
+use crate::{
+    annotations::Follower,
+    rankings::{self, Ranked},
+};
 
 /// The reason of a problem where a test case gives no facts.
 const NOT_GIVEN: &str = "NotGiven";
@@ -24,18 +29,18 @@ impl Follower<'_> {
             .tags(current, &access.clone().shortlisted(self.written, &form))
             .fresh()
             .or_warn()?;
-        let ranking = self.rank(order, &tags, inputs)?;
-        if let Some(remark) = ranking.remark {
+        let ranked = self.rank(order, &tags, inputs)?;
+        if let Some(remark) = &ranked.remark {
             let (place, rule, repository) =
                 (&self.place.description, self.written, current.repository());
             let message = format!("{place} follows {rule} in {repository}, but {remark}");
-            if let Remark::Stuck(_) = remark {
+            if ranked.is_stuck {
                 report::warning("NoMatchingTag", &message);
                 return None;
             }
             report::waiting(&message);
         }
-        let candidates = ranking.candidates().filter_map(|tag| current.with_tag(tag).ok());
+        let candidates = ranked.candidates.iter().filter_map(|tag| current.with_tag(tag).ok());
         match inputs.best_image(candidates, access, |image, digest| image.with_digest(digest).ok())
         {
             Best::Image(image) => Some(image),
@@ -46,20 +51,22 @@ impl Follower<'_> {
     }
 
     /// Ranks the tags, and tests what that assumes against the images' own dates.
-    fn rank<'t>(
-        &'t self,
-        order: &Order,
-        tags: &'t [String],
-        inputs: &Inputs,
-    ) -> Option<Ranking<'t>> {
+    fn rank(&self, order: &Order, tags: &[String], inputs: &Inputs) -> Option<Rc<Ranked>> {
         let repository =
             Repository { running: self.image.effective_tag().unwrap_or_default(), tags };
+        if let Some(ranked) = rankings::get(self.written, repository) {
+            return Some(ranked);
+        }
         let mut refuted = Vec::new();
         loop {
             let ranking = order.rank(repository, &refuted);
             match ranking.assumption {
                 Some(assumption) if self.is_false(assumption, inputs)? => refuted.push(assumption),
-                _ => return Some(ranking),
+                // Only this one rests on the tags alone, and so holds for other followers too.
+                None if refuted.is_empty() => {
+                    return Some(rankings::insert(self.written, repository, &ranking));
+                }
+                _ => return Some(Ranked::of(&ranking)),
             }
         }
     }

@@ -4,6 +4,7 @@
 mod annotations;
 mod choice;
 mod places;
+mod rankings;
 
 use serde::Deserialize;
 use tagwire_sdk::{
@@ -40,7 +41,7 @@ impl Reactor for Follow {
             }
         }
         let handled = handled.into_iter().map(|handles| handles.annotated(&format!("{FOLLOW}*")));
-        let description = Description::new("follow", env!("CARGO_PKG_VERSION")).reuses_instance();
+        let description = Description::new("follow", env!("CARGO_PKG_VERSION")).reuses_instances();
         let description = handled.fold(description, Description::handles);
         Ok(self.fields.iter().map(ImageField::grant).fold(description, Description::needs))
     }

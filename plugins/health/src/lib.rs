@@ -29,6 +29,7 @@ impl Reactor for Judge {
     fn describe(&self) -> Result<Description> {
         Ok(Description::new("health", env!("CARGO_PKG_VERSION"))
             .judges_any_kind()
+            .reuses_instances()
             .reads(Reads::on_demand(Kind::POD))
             .needs(Grant::on(Kind::POD).verbs([Verb::Delete])))
     }

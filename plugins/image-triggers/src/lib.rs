@@ -27,7 +27,7 @@ impl Reactor for ImageTriggers {
         let description = Description::new("image-triggers", env!("CARGO_PKG_VERSION"))
             .starts(Starts::UnlessOpenshift)
             .converges()
-            .reuses_instance();
+            .reuses_instances();
         // Jobs are handled only to tell their owners why nothing happens.
         let workloads = self.workloads()?;
         let handles =

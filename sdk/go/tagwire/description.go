@@ -34,9 +34,9 @@ type Description struct {
 	// Converges says that a plan which has gone through leaves nothing more to do, so that its
 	// write causes no call.
 	Converges bool `json:"converges,omitempty"`
-	// ReusesInstance lets the host call React in the instance that has just run Index for the same
-	// object, which saves starting a second one.
-	ReusesInstance bool `json:"reusesInstance,omitempty"`
+	// ReusesInstances lets a call run in an instance that has served the same namespace, which is
+	// much cheaper. Whatever an earlier call has left in a package variable may then be there.
+	ReusesInstances bool `json:"reusesInstances,omitempty"`
 	// Retry defaults to [RetrySteady].
 	Retry Retry `json:"retry,omitempty"`
 	// EventSource is the source.component of the plugin's Events. It defaults to "tagwire".

@@ -35,7 +35,7 @@
 //
 // # The cost of a call
 //
-// Every call runs in a fresh instance, unless the description sets ReusesInstance. A plugin remembers
+// Every call runs in a fresh instance, unless the description sets ReusesInstances. A plugin remembers
 // nothing, and all of its packages are initialized in each instance, so keep costly work such as
 // regexp.MustCompile out of package variables.
 //

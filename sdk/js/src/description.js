@@ -22,8 +22,8 @@ import { kinds } from "./kinds.js";
  * @property {string} [offBecause] Keeps the plugin from starting, for a reason that the host logs.
  * @property {boolean} [converges] A plan that has gone through leaves nothing more to do, so its
  *   write causes no call.
- * @property {boolean} [reusesInstance] Lets the host call `react` in the instance that has just run
- *   `index` for the same object, which saves starting a second one.
+ * @property {boolean} [reusesInstances] Lets a call run in an instance that has served the same
+ *   namespace, which is much cheaper. It may find what an earlier call has left in a variable.
  * @property {"steady" | "eager"} [retry] The waits after failures: from 1 s to 30 s, or from 5 ms
  *   to 1000 s with 10 retries a second for the whole plugin.
  * @property {string} [eventSource] The `source.component` of its Events; by default `tagwire`.

@@ -106,8 +106,8 @@ class Description(Message):
     """Keeps the plugin from starting, for a reason that the host logs."""
     converges: bool = False
     """A plan that has gone through leaves nothing more to do, so its write causes no call."""
-    reuses_instance: bool = False
-    """Lets the host call `react` in the instance that has just run `index` for the same object."""
+    reuses_instances: bool = False
+    """Lets a call run in an instance that has served the same namespace, which is cheaper."""
     retry: Literal["steady", "eager"] = "steady"
     """The waits after retryable failures: 1 s doubling to 30 s, or 5 ms doubling to 1000 s."""
     event_source: str = "tagwire"

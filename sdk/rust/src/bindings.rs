@@ -1,6 +1,6 @@
 //! The generated bindings, and the bridge from their exports to a [`Reactor`].
 
-use std::{marker::PhantomData, sync::OnceLock};
+use std::{cell::Cell, marker::PhantomData};
 
 pub(crate) use generated::tagwire::plugin as host;
 
@@ -20,6 +20,10 @@ pub mod generated {
     });
 }
 
+thread_local! {
+    static LAST_OBJECT: Cell<Option<(String, Object)>> = const { Cell::new(None) };
+}
+
 #[doc(hidden)]
 pub struct Exported<R>(PhantomData<R>);
 
@@ -32,16 +36,14 @@ impl<R: Reactor> reactor::Guest for Exported<R> {
 
     fn index(object: String) -> Result<(), Failure> {
         report_panics();
-        let object = parsed_lazily(object)?;
-        let result = configured::<R>()?.index(object, &mut Triggers(()));
-        Ok(object.check_readable().and(result)?)
+        let index = |object: &_| configured::<R>()?.index(object, &mut Triggers(()));
+        Ok(with_object(object, Object::parse_lazily, index)?)
     }
 
     fn react(object: String) -> Result<(), Failure> {
         report_panics();
-        let object = parsed_lazily(object)?;
-        let result = configured::<R>()?.react(object, &Inputs(()), &mut Plan(()));
-        Ok(object.check_readable().and(result)?)
+        let react = |object: &_| configured::<R>()?.react(object, &Inputs(()), &mut Plan(()));
+        Ok(with_object(object, Object::parse_lazily, react)?)
     }
 }
 
@@ -49,8 +51,9 @@ impl<R: Reactor> gate::Guest for Exported<R> {
     fn gate(object: String, proposal: String) -> Result<gate::Verdict, Failure> {
         report_panics();
         let proposal = serde_json::from_str(&proposal).map_err(Error::from)?;
-        let object = parsed(&object)?;
-        Ok(match configured::<R>()?.gate(object, &proposal, &Inputs(()), &mut Plan(()))? {
+        let gate =
+            |object: &_| configured::<R>()?.gate(object, &proposal, &Inputs(()), &mut Plan(()));
+        Ok(match with_object(object, Object::parse, gate)? {
             Verdict::Allow => gate::Verdict::Allow,
             Verdict::Wait(reason) => gate::Verdict::Wait(reason),
         })
@@ -61,8 +64,9 @@ impl<R: Reactor> health::Guest for Exported<R> {
     fn health(object: String, update: String) -> Result<health::Verdict, Failure> {
         report_panics();
         let update = serde_json::from_str(&update).map_err(Error::from)?;
-        let object = parsed(&object)?;
-        Ok(match configured::<R>()?.health(object, &update, &Inputs(()), &mut Plan(()))? {
+        let health =
+            |object: &_| configured::<R>()?.health(object, &update, &Inputs(()), &mut Plan(()));
+        Ok(match with_object(object, Object::parse, health)? {
             Health::Progressing(reason) => health::Verdict::Progressing(reason),
             Health::Healthy(reason) => health::Verdict::Healthy(reason),
             Health::Failed(reason) => health::Verdict::Failed(reason),
@@ -80,19 +84,28 @@ fn report_panics() {
     }));
 }
 
-/// The instance ends with the call, so freeing the object node by node would be wasted work.
-fn parsed(json: &str) -> Result<&'static Object> {
-    Ok(Box::leak(Box::new(Object::parse(json)?)))
+/// The object stays until the next call. So a fresh instance never spends time on freeing it, and a
+/// reused one does not parse it again.
+fn with_object<T>(
+    json: String,
+    parse: fn(&str) -> Result<Object>,
+    call: impl FnOnce(&Object) -> Result<T>,
+) -> Result<T> {
+    let object = match LAST_OBJECT.take() {
+        Some((last, object)) if is_same(&last, &json) => object,
+        _ => parse(&json)?,
+    };
+    let result = call(&object);
+    object.check_readable()?;
+    LAST_OBJECT.set(Some((json, object)));
+    result
 }
 
-/// An instance sees one object, though `index` and `react` may both be given it.
-fn parsed_lazily(json: String) -> Result<&'static Object> {
-    static OBJECT: OnceLock<Object> = OnceLock::new();
-    if let Some(object) = OBJECT.get() {
-        return Ok(object);
-    }
-    let object = Object::parse_lazily(json)?;
-    Ok(OBJECT.get_or_init(|| object))
+/// WASI's `memcmp` takes a byte at a time, which would cost a third of what parsing does.
+fn is_same(one: &str, other: &str) -> bool {
+    let [(one, one_rest), (other, other_rest)] =
+        [one, other].map(|own| own.as_bytes().as_chunks::<8>());
+    one.iter().eq(other) && one_rest == other_rest
 }
 
 fn configured<R: Reactor>() -> Result<R> {

@@ -73,7 +73,7 @@ pub struct Description {
     starts: Starts,
     converges: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    reuses_instance: bool,
+    reuses_instances: bool,
     retry: Retry,
     #[serde(skip_serializing_if = "Option::is_none")]
     off_because: Option<String>,
@@ -157,10 +157,10 @@ impl Description {
         Self { converges: true, ..self }
     }
 
-    /// Lets the host call `react` in the instance that has just run `index` for the same object,
-    /// which saves starting a second one. Whatever `index` leaves in a `static` may then be there.
-    pub fn reuses_instance(self) -> Self {
-        Self { reuses_instance: true, ..self }
+    /// Lets a call run in an instance that has served the same namespace, which is much cheaper.
+    /// Whatever an earlier call has left in a `static` may then be there.
+    pub fn reuses_instances(self) -> Self {
+        Self { reuses_instances: true, ..self }
     }
 
     /// Chooses the back-off after failures.

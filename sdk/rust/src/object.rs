@@ -32,8 +32,8 @@ impl Object {
 
     /// Like [`Self::parse`], but it leaves most of the work until it is needed. Call
     /// [`Self::check_readable`] before using anything that was made from the object.
-    pub(crate) fn parse_lazily(json: String) -> Result<Self> {
-        let parsed = excerpt::parse(&json)?;
+    pub(crate) fn parse_lazily(json: &str) -> Result<Self> {
+        let (parsed, json) = (excerpt::parse(json)?, json.to_owned());
         Ok(Self { parsed, deferred: Some(Box::new(Deferred { json, whole: OnceLock::new() })) })
     }
 
@@ -182,7 +182,7 @@ mod tests {
                 "spec": {"template": {"spec": pod}, "jobTemplate": {"spec": {"template": {"spec": pod}}}, "worker": pod},
             });
             let whole = Object::parse(&json.to_string()).unwrap();
-            let lazy = Object::parse_lazily(json.to_string()).unwrap();
+            let lazy = Object::parse_lazily(&json.to_string()).unwrap();
             for path in ["spec.template.spec", "spec.jobTemplate.spec.template.spec", "template"] {
                 assert_eq!(summary(&lazy, path), summary(&whole, path), "{path} in {json}");
             }
@@ -200,7 +200,7 @@ mod tests {
     #[test]
     fn json_that_is_too_deep_is_an_error_once_it_is_read() {
         let json = format!(r#"{{"deep": {}{}}}"#, "[".repeat(200), "]".repeat(200));
-        let object = Object::parse_lazily(json).unwrap();
+        let object = Object::parse_lazily(&json).unwrap();
         assert!(object.check_readable().is_ok());
         assert!(object["deep"].is_null());
         assert!(object.check_readable().unwrap_err().to_string().contains("recursion limit"));

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use tagwire_cluster::wait_for;
 use tagwire_plugin::Origin;
 use tagwire_rig::manifests::{DEPLOYMENT, annotated};
 
@@ -72,22 +73,65 @@ fn a_failed_call_takes_nothing_from_the_next() {
     assert_eq!(react(&probe, &json!([set])).writes.len(), 1);
 }
 
+/// How often the instance that reacts to an object in `namespace` has counted, this time included.
+fn count_in(probe: &Offline, namespace: &str) -> u32 {
+    let mut object = scripted(DEPLOYMENT.workload("web", &["app"]), "probe", &json!(["count"]));
+    object["metadata"]["namespace"] = json!(namespace);
+    probe.run(&object).notes[0].message.parse().unwrap()
+}
+
+/// An instance may be dropped at any time, so no single call is sure to find one.
+fn wait_for_reuse(probe: &Offline) {
+    wait_for("a reused instance", || (count_in(probe, "shop") > 1).then_some(())).unwrap();
+}
+
 #[test]
 fn only_a_plugin_that_asks_for_it_reacts_in_the_instance_that_has_indexed() {
-    for (reuses, counts) in [(false, ["1", "1"]), (true, ["1", "2"])] {
-        let probe = probe(&json!({"settings": {"reusesInstance": reuses}}));
-        // The second round shows that no instance outlasts its object.
-        for _ in 0..2 {
-            let outcome = index_and_react(&probe, &json!(["itself", "count"]), &json!(["count"]));
-            let messages: Vec<_> = outcome.notes.iter().map(|own| &own.message).collect();
-            assert_eq!(messages, counts);
-        }
+    let counts = |probe: &Offline| -> Vec<_> {
+        let outcome = index_and_react(probe, &json!(["itself", "count"]), &json!(["count"]));
+        outcome.notes.into_iter().map(|own| own.message).collect()
+    };
+    let by_default = probe(&json!({}));
+    assert_eq!([counts(&by_default), counts(&by_default)], [["1", "1"]; 2]);
+    assert_eq!(counts(&probe(&json!({"settings": {"reusesInstances": true}}))), ["1", "2"]);
+}
+
+#[test]
+fn a_reused_instance_sees_one_namespace_and_ends_with_a_crash_or_a_reload() {
+    let config = json!({"settings": {"reusesInstances": true}});
+    let reusing = probe(&config);
+    for namespace in ["bank", "", ""] {
+        wait_for_reuse(&reusing);
+        assert_eq!(count_in(&reusing, namespace), 1, "{namespace:?}");
+    }
+    for action in ["trap", "loop", "hoard"] {
+        wait_for_reuse(&reusing);
+        assert!(react(&reusing, &json!([action])).error.is_some());
+        assert_eq!(count_in(&reusing, "shop"), 1, "{action}");
+    }
+    let reloaded = probe(&config);
+    wait_for_reuse(&reusing);
+    assert_eq!(count_in(&reloaded, "shop"), 1);
+}
+
+#[test]
+fn a_call_in_a_reused_instance_inherits_no_steps_and_no_spent_limits() {
+    let limits = json!({"steps": 2, "triggers": 1, "planSize": "1KiB", "memory": "32MiB"});
+    let probe = probe(&json!({"settings": {"reusesInstances": true}, "limits": limits}));
+    let path = "/spec/template/spec/containers/0/image";
+    for number in 0..100 {
+        let failing = json!([{"setImage": [path, "app:1"]}, {"fail": "no"}]);
+        assert_fails(&react(&probe, &failing), "no");
+
+        let (read, note) = (json!([path, "web", number.to_string()]), "a".repeat(100));
+        let outcome = react(&probe, &json!(["leak", {"follow": read}, {"event": ["Seen", note]}]));
+        assert_eq!((outcome.error, outcome.notes.len(), outcome.writes.len()), (None, 1, 0));
     }
 }
 
 #[test]
 fn a_reused_instance_keeps_the_two_calls_apart() {
-    let probe = probe(&json!({"settings": {"reusesInstance": true}, "limits": {"time": "1s"}}));
+    let probe = probe(&json!({"settings": {"reusesInstances": true}, "limits": {"time": "1s"}}));
     let (keep, read) = (json!(["itself"]), json!({"follow": ["/a", "b", "c"]}));
     for (action, cause) in
         [("itself", "only `index`"), ("trap", "panicked"), ("loop", "limits.time")]

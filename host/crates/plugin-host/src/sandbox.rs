@@ -1,8 +1,8 @@
-//! Runs components, in a fresh instance for each object and within their limits.
+//! Runs components within their limits.
 //!
 //! A guest can call only the functions of the WIT, which read inputs and collect a plan, and a WASI
-//! with no files or network. An instance sees one object, so no state passes from one object's call
-//! to another's.
+//! with no files or network. Each call has a fresh instance, unless the plugin asks to reuse them. Even
+//! then, no instance sees the objects of two namespaces.
 
 mod bindings;
 mod budget;
@@ -15,7 +15,9 @@ mod compiler_slots;
 mod engine;
 mod guest;
 mod imports;
+mod instance;
 mod output;
+mod slots;
 mod ticker;
 mod trace;
 
@@ -23,7 +25,6 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tagwire_plugin::{Guest, Limits};
-use tokio::sync::Semaphore;
 use wasmtime::{
     Engine,
     component::{Component, HasSelf, Linker},
@@ -37,7 +38,9 @@ pub use self::{
 };
 use self::{
     call::Call,
-    guest::{Prepared, SandboxedGuest},
+    guest::SandboxedGuest,
+    instance::{Instance, Prepared},
+    slots::Slots,
     ticker::Ticker,
 };
 
@@ -49,9 +52,7 @@ pub struct Sandbox {
     engine: Engine,
     linker: Linker<Call>,
     ticker: Ticker,
-    /// One permit for each instance that fits in the pool. Calls wait here, because instantiating
-    /// in a full pool would fail.
-    slots: Arc<Semaphore>,
+    slots: Slots<Instance>,
     /// The output of the calls, once [`Self::take_printed`] has switched from logging to keeping
     /// it.
     printed: Mutex<Option<Vec<String>>>,
@@ -94,7 +95,7 @@ impl Sandbox {
             engine,
             linker,
             ticker,
-            slots: Arc::new(Semaphore::new(engine::SLOTS as usize)),
+            slots: Slots::new(engine::SLOTS as usize),
             printed: Mutex::default(),
         }))
     }

@@ -65,9 +65,9 @@ pub struct Description {
     /// is not called again for its own write.
     #[serde(default)]
     pub converges: bool,
-    /// Whether `react` may run in the instance that has just run `index` for the same object.
+    /// Whether a call may run in an instance that has served the same namespace.
     #[serde(default)]
-    pub reuses_instance: bool,
+    pub reuses_instances: bool,
     /// The back-off after its failures.
     #[serde(default)]
     pub retry: Retry,

@@ -27,6 +27,9 @@ pub trait Guest: Send + Sync {
     /// Whether it exports `health`.
     fn has_health(&self) -> bool;
 
+    /// From now on, a call may run in an instance that has served the same namespace.
+    fn reuse_instances(&self) {}
+
     /// Calls `describe`, and returns its JSON.
     async fn describe(&self) -> Result<String, CallError>;
 

@@ -134,6 +134,9 @@ impl Plugin {
         if config.gate == Some(false) && !description.gates.is_empty() {
             return Err(StartError::UnexpectedGate);
         }
+        if description.reuses_instances {
+            guest.reuse_instances();
+        }
         Ok(Self { description, digest, origin, config, guest }.if_permitted()?)
     }
 
@@ -198,7 +201,7 @@ impl Plugin {
         self.grants().allow_requests()
     }
 
-    /// Asks what `object` follows. Given `inputs`, a plugin that reuses its instance is also asked
+    /// Asks what `object` follows. Given `inputs`, a plugin that reuses instances is also asked
     /// for its plan, as by [`Self::decide`].
     pub async fn index(
         &self,
@@ -206,7 +209,7 @@ impl Plugin {
         inputs: Option<Arc<dyn Inputs>>,
         context: CallContext,
     ) -> Result<(CallOutput, Option<Reaction<Decision, ReactError>>), CallError> {
-        let inputs = inputs.filter(|_| self.description.reuses_instance);
+        let inputs = inputs.filter(|_| self.description.reuses_instances);
         let then_react = inputs.map(|inputs| (inputs, self.readable()));
         let (output, reaction) = self.guest.index(view, then_react, context).await?;
         let reaction = reaction.map(|Reaction { result, duration }| Reaction {

@@ -146,7 +146,7 @@
       - kind: Deployment
         metadata: {name: web, annotations: {conformance.plugin.tagwire.dev/result: web-deploy}}
 
-- name: a plugin can react in the instance that has indexed
+- name: one instance can serve several objects
   settings: {greeting: reuses}
   objects:
     - apiVersion: apps/v1
@@ -154,7 +154,14 @@
       metadata:
         name: web
         annotations: {conformance.example/scenario: derived-name, conformance.example/with: web}
+    - apiVersion: apps/v1
+      kind: Deployment
+      metadata:
+        name: api
+        annotations: {conformance.example/scenario: derived-name, conformance.example/with: api}
   expect:
     objects:
       - kind: Deployment
         metadata: {name: web, annotations: {conformance.plugin.tagwire.dev/result: web-deploy}}
+      - kind: Deployment
+        metadata: {name: api, annotations: {conformance.plugin.tagwire.dev/result: api-deploy}}

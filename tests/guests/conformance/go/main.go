@@ -79,7 +79,7 @@ func (c *conformance) Describe() (tagwire.Description, error) {
 	case "converges":
 		description.Converges = true
 	case "reuses":
-		description.ReusesInstance = true
+		description.ReusesInstances = true
 	case "any":
 		description.JudgesAnyKind = true
 	case "off":

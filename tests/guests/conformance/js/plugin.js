@@ -66,7 +66,7 @@ export default definePlugin({
       return { handles: handles.map((kind) => ({ ...kind, annotations: [SCENARIO] })) };
     }
     if (greeting === "converges") return { converges: true };
-    if (greeting === "reuses") return { reusesInstance: true };
+    if (greeting === "reuses") return { reusesInstances: true };
     if (greeting === "broken") throw new PermanentError("the greeting is broken");
     if (greeting === "any") return { judgesAnyKind: true };
     return greeting === "off" ? { offBecause: "the greeting is off" } : {};

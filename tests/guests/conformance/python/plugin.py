@@ -124,7 +124,7 @@ class Conformance(Plugin):
             starts="unless-openshift",
             off_because="the greeting is off" if self.greeting == "off" else None,
             converges=self.greeting == "converges",
-            reuses_instance=self.greeting == "reuses",
+            reuses_instances=self.greeting == "reuses",
             retry="eager",
             event_source="conformance",
         )

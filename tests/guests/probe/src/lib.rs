@@ -33,6 +33,8 @@ enum Action {
     Trap,
     Recurse,
     Hoard,
+    /// Never frees 1 MiB.
+    Leak,
     Flood,
     /// Reports how often this instance has counted.
     Count,
@@ -131,6 +133,7 @@ fn act(action: &Action) -> Result<(), Failure> {
         Action::Hoard => loop {
             black_box(Vec::<u8>::with_capacity(16 << 20)).leak();
         },
+        Action::Leak => _ = black_box(Vec::<u8>::with_capacity(1 << 20)).leak(),
         Action::Flood => loop {
             println!("{}", "flood ".repeat(100));
         },

@@ -160,7 +160,7 @@ async fn a_listed_object_takes_one_job_unless_its_plan_writes() {
     for (image, jobs) in [("app:1", 1), ("app:2", 2)] {
         let calls = Arc::new(AtomicU32::new(0));
         let counted = Arc::clone(&calls);
-        let plugin = plugin(&json!({"reusesInstance": true}), move |_, _| {
+        let plugin = plugin(&json!({"reusesInstances": true}), move |_, _| {
             counted.fetch_add(1, Ordering::Relaxed);
             plan(vec![set_image(image)])
         });

@@ -16,6 +16,10 @@ impl Budget {
         Self { left: limit.as_u64(), exceeded: exceeded(limit) }
     }
 
+    pub(super) fn left(&self) -> u64 {
+        self.left
+    }
+
     pub(super) fn spend(&mut self, bytes: usize) -> Result<(), Exceeded> {
         self.left = self.left.checked_sub(bytes as u64).ok_or(self.exceeded)?;
         Ok(())

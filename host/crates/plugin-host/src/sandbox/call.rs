@@ -53,7 +53,7 @@ impl Crash {
     }
 }
 
-/// The data of one call's store.
+/// The data of an instance's store. `memory`, `output` and WASI last as long as the instance.
 pub(super) struct Call {
     pub export: Export,
     pub settings: Arc<str>,
@@ -76,7 +76,7 @@ impl Call {
         settings: Arc<str>,
         context: CallContext,
         limits: Limits,
-        output: &Output,
+        output: Output,
         trace: Option<Arc<Trace>>,
     ) -> Self {
         let mut handles = ResourceTable::new();
@@ -90,11 +90,24 @@ impl Call {
             text: Budget::new(limits.plan_size, Exceeded::PlanSize),
             queries: HashSet::new(),
             collected: CallOutput::default(),
-            output: output.clone(),
+            output,
             trace,
             wasi: None,
             handles,
         }
+    }
+
+    /// Readies an instance that has ended a call for another.
+    pub(super) fn begin(&mut self, export: Export, context: CallContext) {
+        (self.export, self.context) = (export, context);
+        self.text = Budget::new(self.limits.plan_size, Exceeded::PlanSize);
+        self.queries.clear();
+    }
+
+    /// Returns what the call has produced, and lets go of its inputs.
+    pub(super) fn end(&mut self) -> CallOutput {
+        self.export = Export::Describe;
+        std::mem::take(&mut self.collected)
     }
 
     /// Turns a finished call of `index` into one of `react`, if that is wanted and the object is
@@ -103,9 +116,9 @@ impl Call {
         let Export::Index { object, then_react } = &mut self.export else { return None };
         let (inputs, readable) = then_react.take().filter(|_| self.collected.triggers.is_some())?;
         let (plan_call, object) = (PlanCall::React, Arc::clone(object));
-        self.export = Export::Plan { plan_call, object, inputs, readable };
-        self.text = Budget::new(self.limits.plan_size, Exceeded::PlanSize);
-        Some(std::mem::take(&mut self.collected))
+        let output = self.end();
+        self.begin(Export::Plan { plan_call, object, inputs, readable }, self.context);
+        Some(output)
     }
 }
 

@@ -6,7 +6,7 @@ use super::code_settings::config;
 
 const LOG: &str = "tagwire::sandbox::engine";
 
-/// How many instances may exist at once. Each plugin can take only two.
+/// How many instances may exist at once. The calls of one plugin take only three.
 pub(super) const SLOTS: u32 = 32;
 
 // Python's components are the largest that we know: one memory, and a core instance for each

@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicU8, Ordering},
+        atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering},
     },
     task::Poll,
     time::Duration,
@@ -12,23 +12,24 @@ use std::{
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use tagwire_core::{
-    WeakMap, health::Verdict, input::Inputs, object::Object, rate_limit::TokenBucket,
-    text::printable,
+    WeakMap, input::Inputs, object::Object, rate_limit::TokenBucket, text::printable,
 };
 use tagwire_plugin::{
     CallContext, CallError, CallOutput, Exceeded, Guest, Limits, PlanCall, Reaction, Readable,
 };
-use tokio::{runtime::Handle, sync::Semaphore, task::JoinError, time::Instant};
-use wasmtime::{Store, Trap, component::InstancePre};
+use tokio::{
+    runtime::Handle,
+    sync::Semaphore,
+    task::JoinError,
+    time::{Instant, timeout},
+};
 
 use super::{
     Sandbox,
-    bindings::{
-        exports::tagwire::plugin::{gate, health, reactor},
-        tagwire::plugin::types::Failure,
-    },
-    call::{Call, Crash, Export, Misuse},
+    call::{Call, Export},
+    instance::{Instance, Prepared, Produced},
     output::Output,
+    slots::Owner,
     trace::{Trace, trace},
 };
 
@@ -51,38 +52,14 @@ const SLOW: Duration = Duration::from_millis(1);
 const LOGGED_OUTPUTS: TokenBucket = TokenBucket::new(Duration::from_millis(100), 100);
 const MAX_LOGGED_BYTES: usize = 4096;
 
-/// The reason of a verdict on health is stored and shown, and may quote what a pod has written.
-const MAX_REASON_BYTES: usize = 1024;
+static NEXT_ID: AtomicU64 = AtomicU64::new(0);
 
 /// A component with its settings and limits, ready to be called.
 pub(super) struct SandboxedGuest(Arc<Inner>);
 
-/// A component whose imports are resolved, and whose exports are found.
-pub(super) struct Prepared {
-    instance: InstancePre<Call>,
-    reactor: reactor::GuestIndices,
-    gate: Option<gate::GuestIndices>,
-    health: Option<health::GuestIndices>,
-}
-
-impl Prepared {
-    pub(super) fn new(instance: InstancePre<Call>) -> wasmtime::Result<Self> {
-        let reactor = reactor::GuestIndices::new(&instance)?;
-        let gate = gate::GuestIndices::new(&instance).ok();
-        let health = health::GuestIndices::new(&instance).ok();
-        Ok(Self { instance, reactor, gate, health })
-    }
-}
-
-/// What one instance has produced so far. It outlasts a call that runs out of time.
-#[derive(Default)]
-struct Produced {
-    description: String,
-    /// The output of `index`, and when `react` began, if the instance has gone on to that.
-    indexed: Option<(CallOutput, Instant)>,
-}
-
 struct Inner {
+    id: u64,
+    reuses_instances: AtomicBool,
     sandbox: Arc<Sandbox>,
     prepared: Prepared,
     settings: Arc<str>,
@@ -103,6 +80,8 @@ impl SandboxedGuest {
         trace: Option<Arc<Trace>>,
     ) -> Self {
         Self(Arc::new(Inner {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            reuses_instances: AtomicBool::new(false),
             sandbox,
             prepared,
             settings: settings.to_string().into(),
@@ -121,31 +100,42 @@ impl SandboxedGuest {
         object: String,
         context: CallContext,
     ) -> (Result<CallOutput, CallError>, Produced) {
-        let shared = Arc::clone(&self.0);
+        let (shared, slots) = (Arc::clone(&self.0), &self.0.sandbox.slots);
         let share = || Semaphore::new(CONCURRENT_CALLS_PER_NAMESPACE);
-        let share =
-            shared.namespace_permits.get(export.namespace().into(), share).acquire_owned().await;
+        let share = shared.namespace_permits.get(export.namespace().into(), share);
+        let share = share.acquire_owned().await;
         let permit = Arc::clone(&shared.permits).acquire_owned().await;
-        let slot = Arc::clone(&shared.sandbox.slots).acquire_owned().await;
+        let owner = shared.owner(export.namespace());
+        let mut slot = slots.take(owner.as_ref()).await;
 
-        let output = Output::new(shared.limits.output);
-        let (settings, trace) = (Arc::clone(&shared.settings), shared.trace.clone());
-        let call = Call::new(export, settings, context, shared.limits, &output, trace);
-        let streak = shared.slow_streak.load(Ordering::Relaxed);
+        let output = slot.instance.as_mut().map(|own| own.state().output.clone());
+        let output = output.unwrap_or_else(|| Output::new(shared.limits.output));
+        let (streak, printed) = (shared.slow_streak.load(Ordering::Relaxed), output.clone());
         let finished = offload_if_slow(streak >= SLOW_STREAK, async move {
-            let _held = (share, permit, slot, shared.sandbox.ticker.ticking());
+            let _held = (share, permit, shared.sandbox.ticker.ticking());
             let (start, mut produced) = (Instant::now(), Produced::default());
-            let running = shared.run(call, object, &mut produced);
-            let result = tokio::time::timeout(shared.limits.time, running).await;
+            let running = async {
+                let instance = shared.start(slot.instance.take(), export, context, printed).await?;
+                let result;
+                (result, slot.instance) =
+                    instance.call(&shared.prepared, object, &mut produced).await;
+                result
+            };
+            let result = timeout(shared.limits.time, running).await;
+            let result =
+                result.unwrap_or(Err(CallError::Limit(Exceeded::Time(shared.limits.time))));
             let streak = if start.elapsed() > SLOW { streak.saturating_add(1) } else { 0 };
             shared.slow_streak.store(streak, Ordering::Relaxed);
-            (result.unwrap_or(Err(CallError::Limit(Exceeded::Time(shared.limits.time)))), produced)
+            (result, produced, Some(slot))
         });
-        let (result, produced) = finished
-            .await
-            .unwrap_or_else(|error| (Err(CallError::Trap(error.to_string())), Produced::default()));
+        let (result, produced, slot) = finished.await.unwrap_or_else(|error| {
+            (Err(CallError::Trap(error.to_string())), Produced::default(), None)
+        });
 
         self.keep_or_log(&output);
+        if let Some((owner, slot)) = owner.zip(slot) {
+            slots.keep(owner, slot);
+        }
         if let (Some(trace), Err(CallError::Limit(Exceeded::Time(_)))) = (&self.0.trace, &result) {
             trace.add_timeout();
         }
@@ -153,7 +143,7 @@ impl SandboxedGuest {
     }
 
     fn keep_or_log(&self, output: &Output) {
-        let (printed, trace) = (output.text(), output.trace());
+        let (printed, trace) = output.take();
         if printed.is_empty() && trace.is_empty() {
             return;
         }
@@ -182,6 +172,10 @@ impl Guest for SandboxedGuest {
 
     fn has_health(&self) -> bool {
         self.0.prepared.health.is_some()
+    }
+
+    fn reuse_instances(&self) {
+        self.0.reuses_instances.store(true, Ordering::Relaxed);
     }
 
     /// This also proves that the exports have the right types.
@@ -221,76 +215,29 @@ impl Guest for SandboxedGuest {
 }
 
 impl Inner {
-    async fn run(
+    /// `None` if the call must have an instance to itself. Objects outside any namespace may
+    /// belong to different tenants.
+    fn owner(&self, namespace: &str) -> Option<Owner> {
+        (self.reuses_instances.load(Ordering::Relaxed) && !namespace.is_empty())
+            .then(|| Owner { guest: self.id, namespace: namespace.into() })
+    }
+
+    /// Makes the `idle` instance, or else a fresh one, ready for a call of `export`.
+    async fn start(
         &self,
-        call: Call,
-        object: String,
-        produced: &mut Produced,
-    ) -> Result<CallOutput, CallError> {
-        let mut store = Store::new(&self.sandbox.engine, call);
-        store.limiter(|call| &mut call.memory);
-        store.set_hostcall_fuel(self.limits.plan_size.as_u64().try_into().unwrap_or(usize::MAX));
-        // Two ticks, since the first may come at once.
-        store.set_epoch_deadline(2);
-        store.epoch_deadline_async_yield_and_update(1);
-
-        let explain = |error| call_error(&error, self.limits);
-        let Prepared { instance, reactor, gate, health } = &self.prepared;
-        let instance = instance.instantiate_async(&mut store).await.map_err(explain)?;
-        let missing = |name| CallError::Misuse(format!("it exports no `{name}`"));
-
-        match &store.data().export {
-            Export::Describe => {
-                gate.as_ref()
-                    .map(|own| own.load(&mut store, &instance))
-                    .transpose()
-                    .map_err(explain)?;
-                health
-                    .as_ref()
-                    .map(|own| own.load(&mut store, &instance))
-                    .transpose()
-                    .map_err(explain)?;
-                let reactor = reactor.load(&mut store, &instance).map_err(explain)?;
-                let described = reactor.call_describe(&mut store).await.map_err(explain)?;
-                produced.description = described.map_err(CallError::Permanent)?;
-            }
-            Export::Index { .. } => {
-                trace!(self, "reactor.index"; object);
-                let reactor = reactor.load(&mut store, &instance).map_err(explain)?;
-                reactor.call_index(&mut store, &object).await.map_err(explain)??;
-                if let Some(output) = store.data_mut().go_on_to_react() {
-                    produced.indexed = Some((output, Instant::now()));
-                    trace!(self, "reactor.react"; object);
-                    reactor.call_react(&mut store, &object).await.map_err(explain)??;
-                }
-            }
-            Export::Plan { plan_call: PlanCall::React, .. } => {
-                trace!(self, "reactor.react"; object);
-                let reactor = reactor.load(&mut store, &instance).map_err(explain)?;
-                reactor.call_react(&mut store, &object).await.map_err(explain)??;
-            }
-            Export::Plan { plan_call: PlanCall::Gate(proposal), .. } => {
-                let (gate, proposal) =
-                    (gate.as_ref().ok_or_else(|| missing("gate"))?, proposal.to_string());
-                let gate = gate.load(&mut store, &instance).map_err(explain)?;
-                trace!(self, "gate.gate"; object, proposal);
-                let verdict =
-                    gate.call_gate(&mut store, &object, &proposal).await.map_err(explain)??;
-                if let gate::Verdict::Wait(reason) = verdict {
-                    store.data_mut().collected.objection = Some(reason);
-                }
-            }
-            Export::Plan { plan_call: PlanCall::Health(update), .. } => {
-                let (health, update) =
-                    (health.as_ref().ok_or_else(|| missing("health"))?, update.to_string());
-                let health = health.load(&mut store, &instance).map_err(explain)?;
-                trace!(self, "health.health"; object, update);
-                let verdict =
-                    health.call_health(&mut store, &object, &update).await.map_err(explain)??;
-                store.data_mut().collected.verdict = Some(verdict.into());
-            }
+        idle: Option<Instance>,
+        export: Export,
+        context: CallContext,
+        output: Output,
+    ) -> Result<Instance, CallError> {
+        if let Some(mut instance) = idle {
+            instance.state().begin(export, context);
+            return Ok(instance);
         }
-        Ok(store.into_data().collected)
+        let (settings, trace) = (Arc::clone(&self.settings), self.trace.clone());
+        let call = Call::new(export, settings, context, self.limits, output, trace);
+        // Boxed, since its state is large and would be moved for every call.
+        Box::pin(self.prepared.instantiate(call)).await
     }
 }
 
@@ -306,43 +253,4 @@ async fn offload_if_slow<T: Send + 'static>(
         return Ok(result);
     }
     tokio::task::spawn_blocking(move || Handle::current().block_on(call)).await
-}
-
-impl From<Failure> for CallError {
-    fn from(failure: Failure) -> Self {
-        match failure {
-            Failure::Retryable(message) => Self::Retryable(message),
-            Failure::Permanent(message) => Self::Permanent(message),
-        }
-    }
-}
-
-impl From<health::Verdict> for Verdict {
-    fn from(verdict: health::Verdict) -> Self {
-        let shown = |reason: String| printable(&reason, MAX_REASON_BYTES);
-        match verdict {
-            health::Verdict::Progressing(reason) => Self::Progressing(shown(reason)),
-            health::Verdict::Healthy(reason) => Self::Healthy(shown(reason)),
-            health::Verdict::Failed(reason) => Self::Failed(shown(reason)),
-            health::Verdict::NoEvidence(reason) => Self::NoEvidence(shown(reason)),
-        }
-    }
-}
-
-fn call_error(error: &wasmtime::Error, limits: Limits) -> CallError {
-    let message = format!("{error:#}");
-    if let Some(exceeded) = error.downcast_ref::<Exceeded>() {
-        CallError::Limit(*exceeded)
-    } else if let Some(Misuse(message)) = error.downcast_ref() {
-        CallError::Misuse(message.clone())
-    } else if let Some(crash) = error.downcast_ref::<Crash>() {
-        CallError::Trap(crash.to_string())
-    } else if error.downcast_ref() == Some(&Trap::UnreachableCodeReached) {
-        CallError::Trap("it panicked or aborted; the host's log has what it printed".into())
-    } else if message.contains("fuel allocated for hostcalls") {
-        // wasmtime keeps the type of this error private.
-        CallError::Limit(Exceeded::PlanSize(limits.plan_size))
-    } else {
-        CallError::Trap(message)
-    }
 }

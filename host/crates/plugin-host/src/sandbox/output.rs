@@ -1,6 +1,6 @@
 //! A guest's standard output and error.
 
-use std::sync::Arc;
+use std::{mem::take, sync::Arc};
 
 use bytes::Bytes;
 use bytesize::ByteSize;
@@ -34,20 +34,19 @@ impl Output {
         Self(Arc::new(Mutex::new(Collected { printed, limit, is_cut: false, trace })))
     }
 
-    pub(super) fn text(&self) -> String {
-        let Collected { printed, limit, is_cut, .. } = &*self.0.lock();
-        let text = String::from_utf8_lossy(printed).trim().to_owned();
-        if *is_cut { format!("{text}\n[cut at {limit} (limits.output)]") } else { text }
+    /// Returns what has been printed, and the trace. The next call starts with neither.
+    pub(super) fn take(&self) -> (String, String) {
+        let Collected { printed, limit, is_cut, trace } = &mut *self.0.lock();
+        let text = String::from_utf8_lossy(&take(printed)).trim().to_owned();
+        let text =
+            if take(is_cut) { format!("{text}\n[cut at {limit} (limits.output)]") } else { text };
+        (text, take(trace))
     }
 
     /// It is kept apart, so that no amount of printing pushes it out.
     pub(super) fn set_trace(&self, trace: &str) {
         let kept = &trace[..trace.floor_char_boundary(MAX_TRACE_BYTES)];
         self.0.lock().trace = printable_lines(kept.trim_end());
-    }
-
-    pub(super) fn trace(&self) -> String {
-        self.0.lock().trace.clone()
     }
 }
 

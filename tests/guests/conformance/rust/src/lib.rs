@@ -69,7 +69,7 @@ impl Reactor for Conformance {
             "broken" => Err(Error::permanent("the greeting is broken")),
             "off" => Ok(description.off_because("the greeting is off")),
             "converges" => Ok(description.converges()),
-            "reuses" => Ok(description.reuses_instance()),
+            "reuses" => Ok(description.reuses_instances()),
             "any" => Ok(description.judges_any_kind()),
             _ => Ok(description),
         }

@@ -26,7 +26,7 @@ pub(super) struct Owner {
 pub(super) struct Slot<I> {
     /// It comes first, so that it has left the pool when the permit is returned.
     pub instance: Option<I>,
-    _permit: OwnedSemaphorePermit,
+    _permit: Option<OwnedSemaphorePermit>,
 }
 
 /// Calls wait here, because instantiating in a full pool would fail.
@@ -47,22 +47,19 @@ impl<I: Send + 'static> Slots<I> {
         Self { permits: Arc::new(Semaphore::new(count)), idle: Arc::new(Mutex::new(idle)) }
     }
 
-    /// A slot with an idle instance of `owner`, or else an empty one.
+    /// A slot with an idle instance of `owner`, or else an empty one. In a full pool, the oldest idle
+    /// instance makes room.
     pub(super) async fn take(&self, owner: Option<&Owner>) -> Slot<I> {
-        loop {
-            {
-                let idle = &mut self.idle.lock().slots;
-                if let Some(index) = idle.iter().rposition(|(own, ..)| Some(own) == owner) {
-                    return idle.remove(index).2;
-                }
-                if self.permits.available_permits() == 0 && !idle.is_empty() {
-                    idle.remove(0);
-                }
+        {
+            let idle = &mut self.idle.lock().slots;
+            if let Some(index) = idle.iter().rposition(|(own, ..)| Some(own) == owner) {
+                return idle.remove(index).2;
             }
-            if let Ok(permit) = Arc::clone(&self.permits).acquire_owned().await {
-                return Slot { instance: None, _permit: permit };
+            if self.permits.available_permits() == 0 && !idle.is_empty() {
+                idle.remove(0);
             }
         }
+        Slot { instance: None, _permit: Arc::clone(&self.permits).acquire_owned().await.ok() }
     }
 
     /// Keeps the instance in `slot` for the next call of `owner`, unless the pool is full.

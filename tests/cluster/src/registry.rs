@@ -185,7 +185,21 @@ impl Registry {
         Ok(format!("{}@{}", self.push_image(&image, repository, tag)?, image.manifest.digest()))
     }
 
-    /// The same for a multi-platform index. The digest is the index's.
+    /// The same, but `prepare` is given the image by its digest before it gets the tag.
+    pub fn push_prepared(
+        &self,
+        repository: &str,
+        tag: &str,
+        prepare: impl FnOnce(&str) -> Result<()>,
+    ) -> Result<String> {
+        let image = self.new_image()?;
+        let digest = image.manifest.digest();
+        self.push_image(&image, repository, &digest)?;
+        prepare(&format!("{}/{repository}@{digest}", self.address()))?;
+        Ok(format!("{}@{digest}", self.put_manifest(&image.manifest, repository, tag)?))
+    }
+
+    /// Like [`Self::push`], for a multi-platform index. The digest is the index's.
     pub fn push_index(&self, repository: &str, tag: &str) -> Result<String> {
         self.push_index_of(repository, tag, &[json!({})])
     }

@@ -73,10 +73,11 @@ fn policy(registry: &str, key: &str) -> Value {
 
 fn update(fleet: &Fleet<Versions>) -> Result<Duration> {
     let (running, _) = Contender::Tagwire.start(fleet)?;
-    let image = fleet.sources.push(CROWD)?;
     let sign =
         ["sign", "--yes", "--key=cosign.key", "--tlog-upload=false", "--use-signing-config=false"];
-    cosign(fleet, &[&sign[..], &[&image]].concat())?;
+    let sign = |image: &str| cosign(fleet, &[&sign[..], &[image]].concat());
+    // It is signed before it is tagged, or a poll could find it unsigned.
+    let image = fleet.sources.registry.push_prepared(CROWD, &fleet.sources.next_version(), sign)?;
     let before = running.usage.cpu()?;
     fleet.sources.announce(CROWD, image.clone())?;
     wait(

@@ -98,8 +98,12 @@ impl Versions {
     }
 
     /// Pushes a version that is higher than all others, and tells nobody.
-    pub fn push(&self, name: &str) -> Result<String> {
-        self.registry.push(name, &version(self.next.fetch_add(1, Ordering::Relaxed)))
+    fn push(&self, name: &str) -> Result<String> {
+        self.registry.push(name, &self.next_version())
+    }
+
+    pub fn next_version(&self) -> String {
+        version(self.next.fetch_add(1, Ordering::Relaxed))
     }
 
     /// Calls the controller's webhook. The registry's own would pile up while no controller runs.

@@ -164,6 +164,13 @@ impl SandboxedGuest {
     }
 }
 
+/// An idle instance would keep the code of a replaced plugin in memory.
+impl Drop for SandboxedGuest {
+    fn drop(&mut self) {
+        self.0.sandbox.slots.drop_instances_of(self.0.id);
+    }
+}
+
 #[async_trait]
 impl Guest for SandboxedGuest {
     fn has_gate(&self) -> bool {

@@ -73,6 +73,10 @@ impl<I: Send + 'static> Slots<I> {
             tokio::spawn(expire(Arc::downgrade(&self.idle)));
         }
     }
+
+    pub(super) fn drop_instances_of(&self, guest: u64) {
+        self.idle.lock().slots.retain(|(owner, ..)| owner.guest != guest);
+    }
 }
 
 /// It ends with the last idle instance, so that nothing wakes a controller at rest.
@@ -115,6 +119,16 @@ mod tests {
         assert_eq!(call(&slots, owner(2, "shop"), 3), None);
         assert_eq!(slots.take(None).await.instance, None);
         assert_eq!(call(&slots, owner(1, "shop"), 4), Some(1));
+    }
+
+    #[tokio::test]
+    async fn the_instances_of_one_plugin_can_be_dropped() {
+        let slots = Slots::new(8);
+        call(&slots, owner(1, "shop"), 1);
+        call(&slots, owner(2, "shop"), 2);
+        slots.drop_instances_of(1);
+        assert_eq!(call(&slots, owner(1, "shop"), 3), None);
+        assert_eq!(call(&slots, owner(2, "shop"), 4), Some(2));
     }
 
     #[tokio::test]

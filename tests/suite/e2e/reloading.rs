@@ -47,6 +47,7 @@ fn rewritten(component: &[u8], from: &str, to: &str) -> Vec<u8> {
 fn a_hundred_swaps_under_moving_tags_lose_nothing_and_leak_nothing() -> Result<()> {
     const WORKLOADS: u32 = 200;
     const TAGS: u32 = 10;
+    const FIRST_MOVES: u32 = 4 * TAGS;
     let world = World::new()?;
     let shop = &world.shop;
     for number in 0..WORKLOADS {
@@ -57,15 +58,23 @@ fn a_hundred_swaps_under_moving_tags_lose_nothing_and_leak_nothing() -> Result<(
     }
     let host = world.start(&[])?;
 
+    // Each move waits until one of its twenty followers has it, so the rest are still under way.
+    let make_move = |number: u32| {
+        let image = format!("web:{}", number / TAGS);
+        shop.move_tag(&format!("web:{}", number % TAGS), &image)?;
+        shop.wait_for_images(DEPLOYMENT, &format!("web-{}", number % TAGS), &[&image])
+    };
+    // A follower's first updates grow the heap by themselves, which would pass for a leak.
+    for number in 0..FIRST_MOVES {
+        make_move(number)?;
+    }
+
     let is_done = AtomicBool::new(false);
     let (resident, moves) = std::thread::scope(|scope| {
-        // Each move waits until one of its twenty followers has it, so the rest are still under way.
         let mover = scope.spawn(|| {
-            let mut moves = 0;
+            let mut moves = FIRST_MOVES;
             while !is_done.load(Ordering::Relaxed) || moves % TAGS != 0 {
-                let image = format!("web:{}", moves / TAGS);
-                shop.move_tag(&format!("web:{}", moves % TAGS), &image)?;
-                shop.wait_for_images(DEPLOYMENT, &format!("web-{}", moves % TAGS), &[&image])?;
+                make_move(moves)?;
                 moves += 1;
             }
             anyhow::Ok(moves)

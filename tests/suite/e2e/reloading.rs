@@ -73,7 +73,7 @@ fn a_hundred_swaps_under_moving_tags_lose_nothing_and_leak_nothing() -> Result<(
     let (resident, moves) = std::thread::scope(|scope| {
         let mover = scope.spawn(|| {
             let mut moves = FIRST_MOVES;
-            while !is_done.load(Ordering::Relaxed) || moves % TAGS != 0 {
+            while !is_done.load(Ordering::Relaxed) || !moves.is_multiple_of(TAGS) {
                 make_move(moves)?;
                 moves += 1;
             }
